@@ -1,0 +1,1 @@
+"""Exercises, `%%needs`, progress and the learner's copy of the workbook."""

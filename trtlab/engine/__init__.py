@@ -1,0 +1,1 @@
+"""TensorRT and pycuda: editions, parsing, building, plans and running."""

@@ -1,0 +1,116 @@
+"""Which TensorRT is in use. This is the one module that knows how the editions differ."""
+
+import functools
+import importlib
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from trtlab.engine.device import INSTALL_GPU, find_gpu
+from trtlab.files.errors import UnavailableError, UsageError
+
+CLASSIC, RTX = "tensorrt", "tensorrt-rtx"
+_TITLES = {CLASSIC: "TensorRT", RTX: "TensorRT-RTX"}
+
+
+@dataclass(frozen=True)
+class Edition:
+    package: str
+    version: str
+
+    def __str__(self) -> str:
+        return f"{_TITLES.get(self.package, self.package)} {'.'.join(self.version.split('.')[:3])}"
+
+    @property
+    def release(self) -> tuple[int, ...]:
+        return tuple(int(part) for part in self.version.split(".")[:2])
+
+    @property
+    def rtx(self) -> bool:
+        return self.package == RTX
+
+    @property
+    def strongly_typed(self) -> bool:
+        """Whether a graph's own types can bind the builder. They can't in 8.6."""
+        return self.rtx or self.release >= (10, 0)
+
+    @property
+    def needs_offered(self) -> frozenset[str]:
+        """What this edition can do on a GPU that it accepts."""
+        offered = {
+            "builder": True,
+            "gpu": True,
+            "progress": self.rtx or self.release >= (10, 0),
+            # RTX 1.6 fails to build an INT8 convolution, and gets an INT8 MatMul silently wrong.
+            "int8": not self.rtx or self.release >= (1, 7),
+            "calibrator": not self.rtx and self.release < (11, 0),
+            "runtime_cache": self.rtx,
+        }
+        return frozenset(need for need, has in offered.items() if has)
+
+
+def _candidates() -> list[str]:
+    choice = os.environ.get("TRTLAB_TENSORRT", "").strip().lower().replace("_", "-")
+    if not choice:
+        return [CLASSIC, RTX] if find_gpu() else [RTX, CLASSIC]
+    if choice == "none":
+        raise UnavailableError("TensorRT is switched off by TRTLAB_TENSORRT=none. Unset it.")
+    if choice not in _TITLES:
+        raise UsageError(f"TRTLAB_TENSORRT is {choice!r}. Set it to {CLASSIC}, {RTX} or none.")
+    return [choice]
+
+
+@functools.cache
+def _load() -> tuple[Edition, Any]:
+    problems = []
+    for package in _candidates():
+        try:
+            module = importlib.import_module(package.replace("-", "_"))
+        except (ImportError, OSError) as error:
+            problems.append(f"{package}: {error}")
+            continue
+        found = Edition(package, module.__version__)
+        if found.rtx or found.release >= (8, 6):
+            return found, module
+        problems.append(f"{found} is older than 8.6")
+    cure = INSTALL_GPU if find_gpu() else "On Linux or Windows, run `pip install tensorrt-rtx`."
+    raise UnavailableError(f"No usable TensorRT is installed ({'; '.join(problems)}). {cure}")
+
+
+def edition() -> Edition:
+    return _load()[0]
+
+
+def tensorrt() -> Any:
+    """TensorRT's own Python module, from whichever edition suits this machine."""
+    return _load()[1]
+
+
+def network_flags(typed: bool = True) -> int:
+    """The argument for `builder.create_network`. A calibrator needs `typed=False`."""
+    flags = tensorrt().NetworkDefinitionCreationFlag
+    if not edition().strongly_typed:
+        return 1 << int(flags.EXPLICIT_BATCH)
+    return 1 << int(flags.STRONGLY_TYPED) if typed else 0
+
+
+def allow_precisions(config: Any, precisions: Collection[str]) -> None:
+    """Let 8.6 use the "fp16" or "int8" that a graph asks for. Later editions just obey it."""
+    if not edition().strongly_typed:
+        flags = tensorrt().BuilderFlag
+        for precision in precisions:
+            config.set_flag({"fp16": flags.FP16, "int8": flags.INT8}[precision])
+
+
+def working_memory_bytes(engine: Any) -> int:
+    """The GPU memory that each execution context takes for activations and scratch space."""
+    if edition().strongly_typed:
+        return int(engine.device_memory_size_v2)
+    return int(engine.device_memory_size)
+
+
+def live_source() -> str:
+    """Where an engine runs here, such as "TensorRT 8.6.0, NVIDIA H200"."""
+    gpu = find_gpu()
+    return f"{edition()}, {gpu.name if gpu else 'no GPU'}"

@@ -1,0 +1,60 @@
+"""The logger. TensorRT keeps the first one it is given, so a whole process shares this one."""
+
+import functools
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from trtlab.engine.editions import tensorrt
+from trtlab.files.text import printable
+
+
+@dataclass(eq=False)
+class Log:
+    errors: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def quote(self) -> str:
+        """TensorRT's own words, for the end of an error message."""
+        lines = list(dict.fromkeys(self.errors or self.warnings))[:4]
+        return "".join(f"\nTensorRT said: {line[:600]}" for line in lines)
+
+    @property
+    def out_of_memory(self) -> bool:
+        text = " ".join(self.errors).lower()
+        return "out of memory" in text or "outofmemory" in text
+
+
+_listeners: list[Log] = []
+
+
+@functools.cache
+def logger() -> Any:
+    """A trt.ILogger that prints warnings and errors, unless trtlab is collecting them."""
+    trt = tensorrt()
+
+    class Logger(trt.ILogger):  # type: ignore[misc, name-defined]
+        def log(self, severity: Any, message: str) -> None:
+            if int(severity) > int(trt.ILogger.Severity.WARNING):
+                return
+            warning = severity == trt.ILogger.Severity.WARNING
+            for listener in tuple(_listeners):
+                (listener.warnings if warning else listener.errors).append(message.strip())
+            if not _listeners:
+                level = "W" if warning else "E"
+                print(f"[TRT] [{level}] {printable(message.strip())}", file=sys.stderr)
+
+    return Logger()
+
+
+@contextmanager
+def listening() -> Iterator[Log]:
+    """Collect what TensorRT logs: it reports failure by returning None or False, and logging."""
+    log = Log()
+    _listeners.append(log)
+    try:
+        yield log
+    finally:
+        _listeners.remove(log)

@@ -1,0 +1,78 @@
+"""From an ONNX model to a TensorRT network, with the parser's refusals in plain words."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import onnx
+
+from trtlab.engine.capabilities import require
+from trtlab.engine.editions import edition, network_flags, tensorrt
+from trtlab.engine.log import listening, logger
+from trtlab.files.errors import GpuError, ModelError
+from trtlab.graph.load import ModelSource, load_model, model_bytes
+
+_UNKNOWN_OPERATOR = ("Plugin not found", "No importer registered", "UNSUPPORTED_NODE: false")
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A network, with the parser that owns its weights and so must outlive the build."""
+
+    builder: Any
+    network: Any
+    parser: Any
+
+
+@dataclass(frozen=True)
+class Refusal:
+    node: int | None
+    """An index into the graph's nodes, where the parser names one."""
+    reason: str
+
+
+def _explain(error: Any, model: onnx.ModelProto) -> Refusal:
+    said = f"{error.code().name}: {error.desc().strip()}"
+    if not 0 <= error.node() < len(model.graph.node):
+        return Refusal(None, said)
+    node = model.graph.node[error.node()]
+    if node.op_type.startswith("QLinear") or node.op_type.endswith("Integer"):
+        why = "TensorRT takes INT8 only as Q/DQ pairs. Quantize the FP32 model in that form."
+    elif "zero point" in said.lower() or "zeropoint" in said.lower():
+        why = "Its zero point is not 0. Quantize the FP32 model again, symmetrically, to int8."
+    elif any(sign in said for sign in _UNKNOWN_OPERATOR):
+        why = "The operator is not supported. Write it with ones that are, or supply a plugin."
+    else:
+        why = said
+    return Refusal(error.node(), f"{node.op_type} node {node.name or error.node()!r}: {why}")
+
+
+def _try_parse(model: onnx.ModelProto) -> tuple[Parsed, list[Refusal]]:
+    require("builder")
+    trt = tensorrt()
+    with listening() as log:
+        try:
+            builder = trt.Builder(logger())
+        except TypeError:  # what the bindings raise when TensorRT makes none
+            raise GpuError(
+                f"TensorRT made no builder. Check the driver and the GPU's free memory.{log.quote()}"
+            ) from None
+        network = builder.create_network(network_flags())
+        parser = trt.OnnxParser(network, logger())
+        if parser.parse(model_bytes(model)):
+            return Parsed(builder, network, parser), []
+    found = [_explain(parser.get_error(n), model) for n in range(parser.num_errors)]
+    return Parsed(builder, network, parser), found or [Refusal(None, log.quote().strip())]
+
+
+def refusals(source: ModelSource) -> list[Refusal]:
+    """What the parser objects to. Some editions stop at the first thing."""
+    return _try_parse(load_model(source))[1]
+
+
+def parse(source: ModelSource) -> Parsed:
+    parsed, refused = _try_parse(load_model(source))
+    if refused:
+        reasons = "".join(f"\n  {refusal.reason}" for refusal in refused[:8])
+        more = f"\n  and {len(refused) - 8} more" if len(refused) > 8 else ""
+        raise ModelError(f"{edition()} can't parse the model:{reasons}{more}")
+    return parsed

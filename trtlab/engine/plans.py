@@ -1,0 +1,122 @@
+"""Plans on disk: TensorRT's own bytes, and beside them a file that says where they came from."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from trtlab.engine.editions import Edition
+from trtlab.engine.profiles import Profile, ShapeRange
+from trtlab.files.errors import FileError, PlanError
+from trtlab.files.reading import ONNX, PLAN, PathLike, identify, read_bytes
+from trtlab.files.stored import dump_stored, read_stored
+from trtlab.files.text import shape_text
+from trtlab.files.writing import check_writable, write_together
+from trtlab.graph.describe import TensorSpec
+
+
+@dataclass(frozen=True)
+class Origin:
+    edition: Edition
+    gpu: str | None
+    model_sha256: str
+    precision: str
+    build_s: float
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+    profiles: tuple[Profile, ...]
+
+    def __str__(self) -> str:
+        rows = [("built by", f"{self.edition} on {self.gpu or 'no GPU'}, in {self.build_s:.1f} s")]
+        rows += [("precision", self.precision)]
+        return "\n".join(f"{label:<10} {value}" for label, value in rows) + (
+            "\n" + describe_interface(self.inputs, self.outputs, self.profiles)
+        )
+
+
+def describe_interface(
+    inputs: Sequence[TensorSpec], outputs: Sequence[TensorSpec], profiles: Sequence[Profile]
+) -> str:
+    rows = [("input", str(spec)) for spec in inputs] + [("output", str(spec)) for spec in outputs]
+    for index, profile in enumerate(profiles):
+        for name, span in profile.items():
+            tuned = "" if span.min == span.max else f", tuned for {shape_text(span.opt)}"
+            rows.append((f"profile {index}", f"{name}: {span}{tuned}"))
+    return "\n".join(f"{label:<10} {value}" for label, value in rows)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A serialized engine. `origin` is None for one that another tool made."""
+
+    data: bytes = field(repr=False)
+    origin: Origin | None = None
+
+    def save(self, path: PathLike) -> None:
+        """Write the plan as TensorRT made it, and its origin to the same name plus ".json"."""
+        check_writable(path)
+        files = {Path(path): self.data}
+        if self.origin:
+            check_writable(origin_path(path))
+            checksum = {"sha256": hashlib.sha256(self.data).hexdigest(), "bytes": len(self.data)}
+            files[origin_path(path)] = dump_stored({**checksum, **asdict(self.origin)})
+        write_together(files)
+        if not self.origin:
+            origin_path(path).unlink(missing_ok=True)  # it described the plan that was here before
+
+
+def origin_path(path: PathLike) -> Path:
+    return Path(f"{path}.json")
+
+
+def _parse_origin(stored: dict[str, Any]) -> Origin:
+    inputs, outputs = (
+        tuple(TensorSpec(s["name"], s["dtype"], tuple(s["shape"])) for s in stored[side])
+        for side in ("inputs", "outputs")
+    )
+    profiles = tuple(
+        {name: ShapeRange(*map(tuple, span)) for name, span in profile.items()}
+        for profile in stored["profiles"]
+    )
+    return Origin(
+        Edition(str(stored["edition"]["package"]), str(stored["edition"]["version"])),
+        stored["gpu"],
+        stored["model_sha256"],
+        stored["precision"],
+        float(stored["build_s"]),
+        inputs,
+        outputs,
+        profiles,
+    )
+
+
+def _read_origin(path: PathLike, data: bytes) -> Origin:
+    beside = origin_path(path)
+    cure = "Build the plan again, or delete this file to load the plan unchecked."
+    stored = read_stored(beside, "a plan's origin file", cure, sha256=str, bytes=int)
+    if hashlib.sha256(data).hexdigest() != stored["sha256"]:
+        short = f"is cut short ({len(data):,} of {stored['bytes']:,} bytes) or was replaced"
+        fault = short if len(data) < stored["bytes"] else "has changed since it was saved"
+        raise PlanError(
+            f"{path} {fault}. Copy or build it again. If another tool rewrote it, delete {beside}."
+        )
+    try:
+        return _parse_origin(stored)
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise FileError(f"{beside} is damaged. {cure}") from None
+
+
+def load_plan(path: PathLike) -> Plan:
+    """Read a plan, and check it against its origin file if it has one. This needs no GPU."""
+    data = read_bytes(path, PLAN)
+    kind = identify(data)
+    if kind == ONNX:
+        raise PlanError(
+            f"{path} is an ONNX model, not a plan. "
+            f"Build it first: trtlab build --onnx={path} --saveEngine=model.plan"
+        )
+    # A later TensorRT may open its plans in a way that we don't know: let it judge those.
+    if kind not in (PLAN, "a binary file"):
+        raise PlanError(f"{path} is {kind}, not a TensorRT plan. Make one with `trtlab build`.")
+    return Plan(data, _read_origin(path, data) if origin_path(path).exists() else None)

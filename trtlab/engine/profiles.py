@@ -1,0 +1,175 @@
+"""Optimization profiles: checking them, making them from observed shapes, and choosing one."""
+
+import math
+import operator
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from trtlab.files.errors import ShapeError
+from trtlab.files.text import shape_text
+from trtlab.graph.describe import TensorSpec
+from trtlab.graph.feeds import check_known, check_shape
+
+Shape = tuple[int, ...]
+Shapes = Mapping[str, Sequence[int]]
+"""One shape for each input, by name."""
+ProfileLike = Mapping[str, Sequence[Sequence[int]]]
+"""(min, opt, max) for each input, by name."""
+
+_LARGEST_AXIS = 2**31 - 1
+
+
+class ShapeRange(NamedTuple):
+    min: Shape
+    opt: Shape
+    max: Shape
+
+    def excess(self, shape: Sequence[int]) -> int:
+        """How far outside the range a shape lies, summed over its axes; 0 inside."""
+        axes = zip(self.min, shape, self.max, strict=True)
+        return sum(max(low - size, size - high, 0) for low, size, high in axes)
+
+    def __str__(self) -> str:
+        if self.min == self.max:
+            return f"only {shape_text(self.min)}"
+        return f"{shape_text(self.min)} to {shape_text(self.max)}"
+
+
+Profile = dict[str, ShapeRange]
+
+
+def shapes_flag(flag: str, shapes: Shapes) -> str:
+    return f"--{flag}=" + ",".join(f"{name}:{shape_text(s)}" for name, s in shapes.items())
+
+
+def exact_profile(shapes: Shapes) -> Profile:
+    """The profile that takes these shapes and no others."""
+    return {name: ShapeRange(tuple(s), tuple(s), tuple(s)) for name, s in shapes.items()}
+
+
+def _check_range(spec: TensorSpec, given: Sequence[Sequence[int]]) -> ShapeRange:
+    try:
+        span = ShapeRange(*(tuple(operator.index(size) for size in shape) for shape in given))
+    except TypeError:
+        raise ShapeError(
+            f"{spec.name} needs three shapes of whole numbers (min, opt, max), not {given}."
+        ) from None
+    for shape in span:
+        try:
+            check_shape(spec, shape)
+        except ShapeError as error:
+            fitted = [*shape, *[1] * len(spec.shape)]
+            mended = [n if isinstance(n, int) else fitted[i] for i, n in enumerate(spec.shape)]
+            example = shapes_flag("shapes", {spec.name: mended})
+            raise ShapeError(f"{error} This would fit: {example}") from None
+        if not all(1 <= size <= _LARGEST_AXIS for size in shape):
+            raise ShapeError(
+                f"{spec.name} is {shape_text(shape)}, but each axis needs a real size, "
+                f"from 1 to {_LARGEST_AXIS:,}."
+            )
+    for low, high in (("min", "opt"), ("opt", "max")):
+        below, above = getattr(span, low), getattr(span, high)
+        if any(a > b for a, b in zip(below, above, strict=True)):
+            mended_flag = shapes_flag(f"{high}Shapes", {spec.name: tuple(map(max, below, above))})
+            raise ShapeError(
+                f"For {spec.name}, {low} ({shape_text(below)}) exceeds {high} "
+                f"({shape_text(above)}). Every axis needs min <= opt <= max: try {mended_flag}"
+            )
+    return span
+
+
+def _check_shared_axes(profile: Profile, specs: Sequence[TensorSpec]) -> None:
+    seen: dict[str, tuple[str, int]] = {}
+    for spec in specs:
+        for axis, size in zip(spec.shape, profile[spec.name].opt, strict=True):
+            if isinstance(axis, str) and axis != "?":
+                first, first_size = seen.setdefault(axis, (spec.name, size))
+                if size != first_size:
+                    raise ShapeError(
+                        f"The axis {axis!r} is {first_size} in {first} but {size} in {spec.name}. "
+                        "The model names it in both, so give both the same size."
+                    )
+
+
+def check_profile(given: ProfileLike, specs: Sequence[TensorSpec]) -> Profile:
+    """A range for every input. A dynamic input with no shape is refused, never taken as 1."""
+    check_known(given, specs)
+    if lacking := [spec for spec in specs if spec.dynamic and spec.name not in given]:
+        example = ",".join(
+            f"{spec.name}:" + "x".join(str(n) if isinstance(n, int) else "N" for n in spec.shape)
+            for spec in specs
+            if spec.dynamic
+        )
+        raise ShapeError(
+            f"No shape was given for the dynamic input {', '.join(map(str, lacking))}. "
+            f"Give the sizes that you will run, in place of each N: --shapes={example}"
+        )
+    fixed = {spec.name: [[int(n) for n in spec.shape]] * 3 for spec in specs if not spec.dynamic}
+    ranges = {**fixed, **given}
+    profile = {spec.name: _check_range(spec, ranges[spec.name]) for spec in specs}
+    _check_shared_axes(profile, specs)
+    return profile
+
+
+def batch_profile(specs: Sequence[TensorSpec], low: int, opt: int, high: int) -> Profile:
+    """A profile for a model whose only dynamic axis is the first."""
+    return {
+        spec.name: ShapeRange(*((size, *map(int, spec.shape[1:])) for size in (low, opt, high)))
+        for spec in specs
+    }
+
+
+def profile_per_shape(observed: Iterable[Shapes]) -> list[Profile]:
+    """One exact profile for each distinct set of shapes, in order of first sight."""
+    profiles: list[Profile] = []
+    for shapes in observed:
+        if (profile := exact_profile(shapes)) not in profiles:
+            profiles.append(profile)
+    return profiles
+
+
+def covering_profile(observed: Iterable[Shapes]) -> Profile:
+    """The narrowest single profile that takes all that was seen, tuned for the commonest."""
+    seen = [tuple((name, tuple(s)) for name, s in sorted(shapes.items())) for shapes in observed]
+    if len({tuple((name, len(s)) for name, s in shapes) for shapes in seen}) != 1:
+        raise ShapeError("A profile needs at least one observation, all of the same inputs and ranks.")
+    profile = {}
+    for name, commonest in Counter(seen).most_common(1)[0][0]:
+        axes = list(zip(*(dict(shapes)[name] for shapes in seen), strict=True))
+        profile[name] = ShapeRange(tuple(map(min, axes)), commonest, tuple(map(max, axes)))
+    return profile
+
+
+def _excess(profile: Profile, shapes: Shapes) -> int:
+    return sum(span.excess(shapes[name]) for name, span in profile.items())
+
+
+def require_inside(profiles: Sequence[Profile], index: int, shapes: Shapes, role: str = "") -> None:
+    """Refuse shapes that one profile doesn't take, with the flag that would admit them."""
+    if not 0 <= index < len(profiles):
+        raise ShapeError(f"There is no profile {index}. Choose from 0 to {len(profiles) - 1}.")
+    for name, span in profiles[index].items():
+        if span.excess(shape := shapes[name]):
+            wider = {
+                "minShapes": {n: tuple(map(min, s.min, shapes[n])) for n, s in profiles[index].items()},
+                "maxShapes": {n: tuple(map(max, s.max, shapes[n])) for n, s in profiles[index].items()},
+            }
+            flags = " ".join(shapes_flag(flag, bounds) for flag, bounds in wider.items())
+            raise ShapeError(
+                f"{name} is {shape_text(shape)}, but profile {index}{role} allows {span}. Profiles "
+                f"can't be added after the build: stay inside one, or rebuild with {flags}"
+            )
+
+
+def choose_profile(profiles: Sequence[Profile], shapes: Shapes) -> int:
+    """Of the profiles that take these shapes, the one tuned nearest to them."""
+
+    def distance(index: int) -> tuple[int, int]:
+        profile = profiles[index]
+        off_opt = sum(abs(math.prod(shapes[n]) - math.prod(s.opt)) for n, s in profile.items())
+        return _excess(profile, shapes), off_opt
+
+    best = min(range(len(profiles)), key=distance)
+    require_inside(profiles, best, shapes, ", the nearest," if len(profiles) > 1 else "")
+    return best

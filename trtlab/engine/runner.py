@@ -1,0 +1,172 @@
+"""Running an engine: NumPy in, NumPy out. These are the calls of lesson 02, made reusable."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from trtlab.engine.buffers import Buffer, make_allocator
+from trtlab.engine.cuda_graph import CudaGraph
+from trtlab.engine.device import cuda, explain_cuda, on_gpu
+from trtlab.engine.editions import live_source
+from trtlab.engine.log import listening
+from trtlab.engine.plans import Plan, load_plan
+from trtlab.engine.profiles import choose_profile, require_inside
+from trtlab.engine.runtime import deserialize, engine_profiles, engine_tensors
+from trtlab.files.arrays import Array, Feed
+from trtlab.files.errors import GpuError, ShapeError, UsageError
+from trtlab.files.reading import PathLike
+from trtlab.graph.feeds import Inputs, check_feed, name_inputs
+from trtlab.graph.reference import run_in_batches
+
+
+class Runner:
+    """One engine with its context, stream and buffers. Any thread may call it; calls take turns.
+
+    With `cuda_graph`, a call replays a recording of the last one that had the same shapes.
+    """
+
+    def __init__(self, plan: Plan | PathLike, *, cuda_graph: bool = False) -> None:
+        plan = plan if isinstance(plan, Plan) else load_plan(plan)
+        self.engine = deserialize(plan)
+        self.source = f"{live_source()}, live"
+        self.profiles = engine_profiles(self.engine)
+        self.profile = 0
+        inputs, outputs = engine_tensors(self.engine)
+        self._inputs = {spec.name: Buffer(spec.dtype) for spec in inputs}
+        self._outputs = {spec.name: Buffer(spec.dtype) for spec in outputs}
+        # 8.6 turns INT64 into INT32. Callers keep to the model's types, in every edition.
+        declared = (*plan.origin.inputs, *plan.origin.outputs) if plan.origin else ()
+        dtypes = {spec.name: spec.dtype for spec in declared}
+        self.inputs = tuple(replace(s, dtype=dtypes.get(s.name, s.dtype)) for s in inputs)
+        self.outputs = tuple(replace(s, dtype=dtypes.get(s.name, s.dtype)) for s in outputs)
+        self._use_graph = cuda_graph
+        self._graph: CudaGraph | None = None
+        self._allocators: dict[str, Any] = {}
+        self._bound: object = None
+        self._lock = threading.RLock()
+        with on_gpu(), listening() as log:
+            self.stream = cuda().Stream()
+            self.context = self.engine.create_execution_context()
+        if self.context is None:
+            if log.out_of_memory:
+                raise explain_cuda(MemoryError("out of memory for an execution context"))
+            raise GpuError(f"TensorRT made no execution context.{log.quote()}")
+
+    def __call__(self, inputs: Inputs, profile: int | None = None) -> dict[str, Array]:
+        """The outputs by name, as new arrays. The profile is chosen by shape unless given."""
+        with self._lock, on_gpu():
+            self._stage(inputs, profile)
+            if self._use_graph and not self._allocators:
+                self._graph = self._graph or CudaGraph(self.stream, self._enqueue_all)
+                self._graph.launch()
+            else:
+                self._enqueue_all()
+            self.stream.synchronize()
+            return {s.name: self._outputs[s.name].host.astype(s.dtype) for s in self.outputs}
+
+    def run_all(self, samples: Inputs, batch_size: int = 50) -> dict[str, Array]:
+        """The outputs for any number of samples."""
+        return run_in_batches(self, self.inputs, samples, batch_size)
+
+    @contextmanager
+    def staged(self, inputs: Inputs, profile: int | None = None) -> Iterator[None]:
+        """Hold the runner, inputs in place, to call `upload`, `compute` and `download` singly."""
+        with self._lock, on_gpu():
+            self._stage(inputs, profile)
+            try:
+                yield
+            finally:
+                self.stream.synchronize()
+
+    def upload(self) -> None:
+        for buffer in self._inputs.values():
+            cuda().memcpy_htod_async(buffer.device, buffer.bytes, self.stream)
+
+    def compute(self) -> None:
+        if not self.context.execute_async_v3(self.stream.handle):
+            raise GpuError("TensorRT could not run the engine. Its log, above, says why.")
+
+    def download(self) -> None:
+        for buffer in self._outputs.values():
+            cuda().memcpy_dtoh_async(buffer.bytes, buffer.device, self.stream)
+
+    def _enqueue_all(self) -> None:
+        self.upload()
+        self.compute()
+        self.download()
+
+    def _stage(self, inputs: Inputs, profile: int | None) -> None:
+        """Copy the inputs to pinned memory. They are checked when their shapes or types change."""
+        if self.context is None:
+            raise UsageError("This runner is closed. Make a new one.")
+        feed = name_inputs(inputs, self.inputs)
+        signature = [profile, *((name, array.shape, array.dtype) for name, array in feed.items())]
+        if signature != self._bound:
+            self._bind(check_feed(feed, self.inputs), profile)
+            self._bound = signature
+        for name, buffer in self._inputs.items():
+            buffer.host[...] = array = feed[name]
+            if array.dtype == np.int64 != buffer.host.dtype and (buffer.host != array).any():
+                raise ShapeError(
+                    f"{name} has values beyond INT32, to which this TensorRT narrows INT64. "
+                    "Use TensorRT 10 or later."
+                )
+
+    def _bind(self, feed: Feed, profile: int | None) -> None:
+        """Tell the context the profile, the input shapes and every tensor's address."""
+        shapes = {name: array.shape for name, array in feed.items()}
+        index = choose_profile(self.profiles, shapes) if profile is None else profile
+        require_inside(self.profiles, index, shapes)
+        self._forget_binding()
+        context = self.context
+        with listening() as log:
+            if index != self.profile:
+                if not context.set_optimization_profile_async(index, self.stream.handle):
+                    raise GpuError(f"TensorRT could not switch to profile {index}.{log.quote()}")
+                self.profile = index
+            accepted = [context.set_input_shape(name, shape) for name, shape in shapes.items()]
+            for name, buffer in self._inputs.items():
+                buffer.reshape(shapes[name])
+                context.set_tensor_address(name, int(buffer.device))
+            output_shapes = {name: context.get_tensor_shape(name) for name in self._outputs}
+        if log.errors or not all(accepted):
+            raise ShapeError(f"The input shapes {shapes} don't fit together.{log.quote()}")
+        for name, buffer in self._outputs.items():
+            if -1 in (shape := tuple(output_shapes[name])):
+                allocator = self._allocators.setdefault(name, make_allocator(buffer))
+                context.set_output_allocator(name, allocator)
+            else:
+                buffer.reshape(shape)
+                context.set_tensor_address(name, int(buffer.device))
+
+    def _forget_binding(self) -> None:
+        self.stream.synchronize()  # an interrupted call may have left work that uses the buffers
+        if self._graph:
+            self._graph.free()
+        self._graph = self._bound = None
+
+    def close(self) -> None:
+        """Give the GPU memory back now."""
+        if getattr(self, "context", None) is None:
+            return
+        with self._lock, on_gpu():
+            if self.context is not None:
+                self._forget_binding()
+                self.context = None
+                self.engine = self.stream = None
+                for buffer in (*self._inputs.values(), *self._outputs.values()):
+                    buffer.free()
+
+    def __enter__(self) -> "Runner":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        with suppress(Exception):  # the interpreter may be shutting down
+            self.close()

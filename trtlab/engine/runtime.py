@@ -1,0 +1,111 @@
+"""From a plan to a live engine, and what that engine says of itself."""
+
+import functools
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from trtlab.engine.capabilities import require
+from trtlab.engine.device import explain_cuda, find_gpu, on_gpu
+from trtlab.engine.editions import edition, tensorrt
+from trtlab.engine.log import listening, logger
+from trtlab.engine.plans import Origin, Plan
+from trtlab.engine.profiles import Profile, ShapeRange
+from trtlab.files.errors import PlanError
+from trtlab.graph.describe import TensorSpec
+
+_DTYPES = {"FLOAT": "float32", "HALF": "float16", "BF16": "bfloat16", "FP8": "float8_e4m3fn"}
+
+
+@functools.cache
+def _runtime() -> Any:
+    return tensorrt().Runtime(logger())  # it must outlive every engine that it loads
+
+
+def why_foreign(origin: Origin) -> str | None:
+    """How the place where a plan was built differs from this one, if it does."""
+    gpu = find_gpu()
+    if origin.edition != edition():
+        return f"It was built by {origin.edition}, and this is {edition()}."
+    if not origin.edition.rtx and gpu and origin.gpu != gpu.name:
+        return f"It was built for the {origin.gpu}, and this GPU is the {gpu.name}."
+    return None
+
+
+def deserialize(plan: Plan) -> Any:
+    """The plan as a trt.ICudaEngine. A plan holds code: load only those that you trust."""
+    require("gpu")
+    foreign = why_foreign(plan.origin) if plan.origin else None
+    with on_gpu(), listening() as log:
+        engine = _runtime().deserialize_cuda_engine(plan.data)
+    if engine is not None:
+        return engine
+    if log.out_of_memory:
+        raise explain_cuda(MemoryError("out of memory"))
+    cause = foreign or "It is cut short or damaged, or comes from another TensorRT version or GPU."
+    raise PlanError(
+        f"The plan won't load. {cause} Build it again here from the ONNX model.{log.quote()}"
+    )
+
+
+def engine_tensors(engine: Any) -> tuple[tuple[TensorSpec, ...], tuple[TensorSpec, ...]]:
+    """An engine's inputs and its outputs."""
+    inputs: list[TensorSpec] = []
+    outputs: list[TensorSpec] = []
+    for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
+        kind = engine.get_tensor_dtype(name).name
+        shape = tuple(size if size >= 0 else "?" for size in engine.get_tensor_shape(name))
+        is_input = engine.get_tensor_mode(name) == tensorrt().TensorIOMode.INPUT
+        (inputs if is_input else outputs).append(
+            TensorSpec(name, _DTYPES.get(kind, kind.lower()), shape)
+        )
+    return tuple(inputs), tuple(outputs)
+
+
+def engine_profiles(engine: Any) -> tuple[Profile, ...]:
+    def span(spec: TensorSpec, index: int) -> ShapeRange:
+        if spec.dynamic:
+            return ShapeRange(*map(tuple, engine.get_tensor_profile_shape(spec.name, index)))
+        return ShapeRange(*[tuple(map(int, spec.shape))] * 3)
+
+    inputs, _ = engine_tensors(engine)
+    indices = range(engine.num_optimization_profiles)
+    return tuple({spec.name: span(spec, index) for spec in inputs} for index in indices)
+
+
+@dataclass(frozen=True)
+class EngineLayer:
+    name: str
+    kind: str
+    reads: str
+    """The precision of its first input: "fp32", "fp16", "int8" or "other"."""
+    writes: str
+    tactic: str
+    details: str
+    """All that the inspector says, in which the names of the ONNX nodes can be found."""
+
+
+def _precision(tensors: list[dict[str, Any]]) -> str:
+    text = " ".join(str(v) for k, v in tensors[0].items() if "type" in k.lower()) if tensors else ""
+    words = {"int8": "int8", "fp16": "fp16", "half": "fp16", "fp32": "fp32", "float": "fp32"}
+    return next((found for word, found in words.items() if word in text.lower()), "other")
+
+
+def engine_layers(plan: Plan) -> list[EngineLayer]:
+    """The layers that are left after fusion, from TensorRT's engine inspector."""
+    engine = deserialize(plan)
+    with on_gpu():
+        inspector = engine.create_engine_inspector()
+        report = inspector.get_engine_information(tensorrt().LayerInformationFormat.JSON)
+    layers = [{"Name": x} if isinstance(x, str) else x for x in json.loads(report)["Layers"]]
+    return [
+        EngineLayer(
+            layer["Name"],
+            layer.get("LayerType", ""),
+            _precision(layer.get("Inputs", [])),
+            _precision(layer.get("Outputs", [])),
+            layer.get("TacticName", ""),
+            f"{layer['Name']} {layer.get('Metadata', '')}",
+        )
+        for layer in layers
+    ]

@@ -1,0 +1,35 @@
+"""The file in which the builder keeps the tactic timings that it has measured."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+from trtlab.engine.editions import edition
+from trtlab.files.errors import FileError
+from trtlab.files.reading import PathLike, identify, read_bytes
+from trtlab.files.writing import check_writable, write_whole
+
+
+def attach_timing_cache(config: Any, path: PathLike | None) -> Any:
+    """Give the builder the cache at `path`, or a new one. Keep the result until the build ends."""
+    if path is None:
+        return None
+    if edition().rtx:
+        warnings.warn(f"{edition()} times no tactics, so {path} is not used.", stacklevel=2)
+        return None
+    check_writable(path)
+    filled = Path(path).exists() and Path(path).stat().st_size > 0
+    data = read_bytes(path, "a timing cache") if filled else b""
+    if filled and identify(data) != "a binary file":
+        raise FileError(f"{path} is {identify(data)}, not a timing cache. Choose another name.")
+    cache = config.create_timing_cache(data)
+    if cache is None or not config.set_timing_cache(cache, ignore_mismatch=False):
+        raise FileError(
+            f"{path} is not a timing cache of this TensorRT and GPU. Delete it, or choose "
+            "another name."
+        )
+    return cache
+
+
+def save_timing_cache(config: Any, path: Path) -> None:
+    write_whole(path, bytes(config.get_timing_cache().serialize()))

@@ -1,0 +1,1 @@
+"""Errors, careful reading and writing, data sets and recordings."""

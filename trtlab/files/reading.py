@@ -1,0 +1,91 @@
+"""Reading a user's file, and saying what it is when it isn't what was asked for."""
+
+import codecs
+import gzip
+import io
+import os
+import zlib
+from pathlib import Path
+
+from trtlab.files.errors import FileError
+
+PathLike = str | os.PathLike[str]
+
+PLAN = "a TensorRT plan"
+ONNX = "an ONNX model"
+_SIGNATURES: dict[bytes | tuple[bytes, ...], str] = {
+    (b"ptrt", b"ftrt", b"vtrt"): PLAN,
+    b"TRT-": "a calibration cache",
+    b"\x93NUMPY": "a NumPy array",
+    b"PK\x03\x04": "a zip archive (such as a PyTorch checkpoint or an .npz file)",
+    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "a Python pickle",
+    b"\x1f\x8b": "a gzip archive",
+    b"\x89HDF": "an HDF5 file (such as a Keras model)",
+    (b"\x89PNG", b"\xff\xd8\xff"): "a picture",
+    b"\x00\x00\x08": "an IDX file",
+    (b"<!DOCTYPE", b"<!doctype", b"<html"): "a web page",
+}
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+def identify(data: bytes) -> str:
+    """What a file's first bytes say it is, as a phrase such as "a NumPy array"."""
+    for signature, kind in _SIGNATURES.items():
+        if data[:64].lstrip(b"\r\n").startswith(signature):
+            return kind
+    # An ONNX file opens with protobuf field 1, the IR version, which is a small number.
+    if len(data) > 2 and data[0] == 0x08 and data[1] < 32:
+        return ONNX
+    return "a binary file" if b"\0" in data[:4096] and data[:2] not in _UTF16_MARKS else "text"
+
+
+def read_bytes(path: PathLike, wanted: str, limit_mib: int | None = None) -> bytes:
+    """The whole file. `wanted` completes "expected ...", as in "an ONNX model"."""
+    file = Path(path)
+    try:
+        if file.is_dir():
+            raise FileError(f"{file} is a folder. Give the path of {wanted}.")
+        if limit_mib is not None and file.stat().st_size > limit_mib << 20:
+            raise FileError(f"{file} is over {limit_mib} MiB, too large to be {wanted}.")
+        data = file.read_bytes()
+    except FileNotFoundError:
+        raise FileError(f"{file} does not exist. Give the path of {wanted}.") from None
+    except OSError as error:
+        raise FileError(f"{file} can't be read: {error.strerror}.") from None
+    return require_content(data, str(file), wanted)
+
+
+def require_content(data: bytes, name: str, wanted: str) -> bytes:
+    """Refuse the two things that stand where a file failed to arrive."""
+    if not data:
+        raise FileError(f"{name} is empty; expected {wanted}. Write or download it again.")
+    if data.startswith(b"version https://git-lfs"):
+        raise FileError(
+            f"{name} is a Git LFS pointer, not {wanted}. Run `git lfs pull` to fetch the real file."
+        )
+    return data
+
+
+def decode_text(data: bytes, name: str, wanted: str, errors: str = "strict") -> str:
+    """UTF-8, or the UTF-16 that PowerShell writes, without its mark or a trailing NUL."""
+    encoding = "utf-16" if data[:2] in _UTF16_MARKS else "utf-8-sig"
+    kind = identify(data.rstrip(b"\0"))
+    if kind not in ("text", "a calibration cache"):
+        raise FileError(f"{name} is {kind}, not {wanted}.")
+    try:
+        return data.decode(encoding, errors).rstrip("\0")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise FileError(
+            f"{name}, line {line}, is not UTF-8 text. If this is {wanted}, save it as UTF-8."
+        ) from None
+
+
+def gunzip(data: bytes, name: str) -> bytes:
+    """The data itself, unpacked if it was gzipped."""
+    if not data.startswith(b"\x1f\x8b"):
+        return data
+    try:
+        return gzip.GzipFile(fileobj=io.BytesIO(data)).read()
+    except (OSError, EOFError, zlib.error):
+        raise FileError(f"{name} is a damaged or cut-short gzip file. Download it again.") from None

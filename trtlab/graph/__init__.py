@@ -1,0 +1,1 @@
+"""ONNX graphs: reading, describing, rewriting, and running them on the CPU."""

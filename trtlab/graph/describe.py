@@ -1,0 +1,123 @@
+"""What a model takes, gives and is made of."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import onnx
+
+from trtlab.files.errors import ModelError
+from trtlab.files.text import shape_text
+from trtlab.graph.load import ModelSource, load_model
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    name: str
+    dtype: str
+    shape: tuple[int | str, ...]
+    """A number for each fixed axis, and a name for each dynamic one."""
+
+    @property
+    def dynamic(self) -> bool:
+        return any(isinstance(size, str) for size in self.shape)
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.dtype} {shape_text(self.shape)}"
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    producer: str
+    opset: int
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+    operators: dict[str, int]
+    weights: dict[str, int]
+    """How many numbers the model stores, by type."""
+
+    def __str__(self) -> str:
+        rows = [("producer", self.producer), ("opset", str(self.opset))]
+        rows += [("input", str(spec)) for spec in self.inputs]
+        rows += [("output", str(spec)) for spec in self.outputs]
+        rows += [("operators", ", ".join(f"{n} {op}" for op, n in self.operators.items()))]
+        rows += [("weights", ", ".join(f"{n:,} {t}" for t, n in self.weights.items()) or "none")]
+        return "\n".join(f"{label:<10} {value}" for label, value in rows)
+
+
+def _dtype_name(code: int) -> str:
+    try:
+        return str(onnx.helper.tensor_dtype_to_np_dtype(code).name)
+    except KeyError:
+        return "undefined"
+
+
+def spec_of(value: onnx.ValueInfoProto) -> TensorSpec:
+    tensor = value.type.tensor_type
+    shape = (
+        axis.dim_value if axis.HasField("dim_value") and axis.dim_value >= 0 else axis.dim_param or "?"
+        for axis in tensor.shape.dim
+    )
+    return TensorSpec(value.name, _dtype_name(tensor.elem_type), tuple(shape))
+
+
+def model_inputs(model: onnx.ModelProto) -> tuple[TensorSpec, ...]:
+    """The inputs that a caller must feed. Old exporters list the weights as inputs too."""
+    weights = {tensor.name for tensor in model.graph.initializer}
+    specs = tuple(spec_of(value) for value in model.graph.input if value.name not in weights)
+    for spec in specs:
+        if spec.dtype in ("undefined", "object"):
+            raise ModelError(f"Input {spec.name} is not a tensor of numbers, as TensorRT requires.")
+    return specs
+
+
+def opset_of(model: onnx.ModelProto) -> int:
+    return next((int(o.version) for o in model.opset_import if o.domain in ("", "ai.onnx")), 0)
+
+
+def all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    """Every node, with those inside If and Loop."""
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from all_nodes(attribute.g)
+
+
+def tensor_specs(model: onnx.ModelProto) -> dict[str, TensorSpec]:
+    """Every tensor whose type ONNX can infer, by name."""
+    graph = onnx.shape_inference.infer_shapes(model).graph
+    return {v.name: spec_of(v) for v in (*graph.input, *graph.value_info, *graph.output)}
+
+
+def describe(source: ModelSource) -> ModelInfo:
+    """A model's producer, opset, inputs, outputs, operators and weights."""
+    model = load_model(source)
+    weights: Counter[str] = Counter()
+    for tensor in model.graph.initializer:
+        weights[_dtype_name(tensor.data_type)] += math.prod(tensor.dims)
+    return ModelInfo(
+        producer=f"{model.producer_name} {model.producer_version}".strip() or "not stated",
+        opset=opset_of(model),
+        inputs=model_inputs(model),
+        outputs=tuple(spec_of(value) for value in model.graph.output),
+        operators=dict(Counter(node.op_type for node in all_nodes(model.graph))),
+        weights=dict(weights),
+    )
+
+
+def precisions_in(model: onnx.ModelProto) -> set[str]:
+    """Which of "fp16" and "int8" the graph asks for, by its types and its Q/DQ nodes."""
+    half = onnx.TensorProto.FLOAT16
+    found = set()
+    for node in all_nodes(model.graph):
+        if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
+            found.add("int8")
+        if node.op_type == "Cast" and any(a.name == "to" and a.i == half for a in node.attribute):
+            found.add("fp16")
+    if any(tensor.data_type == half for tensor in model.graph.initializer) or any(
+        value.type.tensor_type.elem_type == half for value in model.graph.input
+    ):
+        found.add("fp16")
+    return found

@@ -1,0 +1,76 @@
+"""Reading an ONNX model, with its weights, or saying why it can't be read."""
+
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import external_data_helper
+
+from trtlab.files.errors import FileError, ModelError
+from trtlab.files.reading import ONNX, PLAN, PathLike, identify, read_bytes
+
+ModelSource = onnx.ModelProto | PathLike
+"""A model in memory, or the path of one."""
+
+
+def _load_external_weights(model: onnx.ModelProto, path: Path) -> None:
+    for tensor in model.graph.initializer:
+        if external_data_helper.uses_external_data(tensor):
+            location = {entry.key: entry.value for entry in tensor.external_data}.get("location")
+            if not (path.parent / str(location)).is_file():
+                raise FileError(
+                    f"{path} keeps its weights in {location}, which is not beside it. "
+                    "Copy that file into the model's folder."
+                )
+    try:
+        external_data_helper.load_external_data_for_model(model, str(path.parent))
+    except (OSError, ValueError, onnx.checker.ValidationError) as error:
+        raise FileError(
+            f"The external weights of {path} can't be read: {error} Copy them again."
+        ) from None
+    for tensor in model.graph.initializer:
+        try:
+            if tensor.HasField("raw_data"):
+                onnx.numpy_helper.to_array(tensor)
+        except (ValueError, KeyError, TypeError):
+            raise FileError(
+                f"The weights {tensor.name} of {path} are cut short or damaged. Copy the model "
+                "and any weights file again (with `git lfs pull`, if they come from Git LFS)."
+            ) from None
+
+
+def load_model(source: ModelSource) -> onnx.ModelProto:
+    """The model at a path, external weights included. A model in memory is returned as it is."""
+    if isinstance(source, onnx.ModelProto):
+        return source
+    data = read_bytes(source, ONNX)
+    try:
+        model = onnx.ModelProto.FromString(data)
+    except (DecodeError, UnicodeDecodeError):
+        model = onnx.ModelProto()
+    if not (model.graph.output and model.opset_import):
+        kind = identify(data)
+        if kind == ONNX:
+            raise FileError(f"{source} is cut short or damaged. Export or download it again.")
+        cure = "Use the model it was built from." if kind == PLAN else "Export the model to ONNX."
+        raise FileError(f"{source} is {kind}, not an ONNX model. {cure}")
+    _load_external_weights(model, Path(source))
+    return model
+
+
+def model_bytes(model: onnx.ModelProto) -> bytes:
+    """The model as one serialized message."""
+    try:
+        return bytes(model.SerializeToString(deterministic=True))
+    except Exception:  # each protobuf back end has its own error for this
+        raise ModelError(
+            "The model is over 2 GiB, which trtlab can't hold as one message. "
+            "Use OnnxParser.parse_from_file, or trtexec."
+        ) from None
+
+
+def copy_model(source: ModelSource) -> onnx.ModelProto:
+    """A copy that may be changed freely."""
+    copy = onnx.ModelProto()
+    copy.CopyFrom(load_model(source))
+    return copy

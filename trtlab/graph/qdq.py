@@ -1,0 +1,129 @@
+"""INT8 as a property of the graph: QuantizeLinear and DequantizeLinear (Q/DQ) pairs.
+
+TensorRT runs a layer in INT8 when all that it reads comes out of a DequantizeLinear. So pairs go
+on the inputs and weights of convolutions and matrix products. They also go on the shortcut of a
+residual addition and on the input of an average pool, or the tensors around those would be written
+in float. ReLU and max-pooling need none: TensorRT moves a later pair up through them.
+"""
+
+import warnings
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx_graphsurgeon as gs
+
+from trtlab.files.arrays import Array
+from trtlab.files.errors import DataError, ModelError
+from trtlab.files.text import listing
+from trtlab.graph.describe import precisions_in
+from trtlab.graph.load import ModelSource, copy_model
+from trtlab.graph.surgery import close_graph, name_nodes, open_graph
+from trtlab.quant.arithmetic import channel_ranges, scale_of, usable_range
+
+WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+AVERAGING = ("AveragePool", "GlobalAveragePool")
+
+
+def _is_activation(tensor: Any) -> bool:
+    return not isinstance(tensor, gs.Constant) and tensor.dtype in (None, np.float32)
+
+
+def _made_by_conv(tensor: Any) -> bool:
+    node = tensor.inputs[0] if tensor.inputs else None
+    if node is not None and node.op == "BatchNormalization":
+        return _made_by_conv(node.inputs[0])
+    return node is not None and node.op == "Conv" and len(tensor.outputs) == 1
+
+
+def _inputs_to_quantize(node: Any) -> list[int]:
+    """Which of a node's inputs need an activation range."""
+    if node.op in WEIGHTED:
+        weighted = isinstance(node.inputs[1], gs.Constant) and node.inputs[1].values.ndim > 1
+        return [0] if weighted and _is_activation(node.inputs[0]) else []
+    if node.op in AVERAGING:
+        return [0] if _is_activation(node.inputs[0]) else []
+    if node.op == "Add" and all(map(_is_activation, node.inputs)):
+        # The addition fuses into the convolution on one side; the other side is the shortcut.
+        return [1 - side for side in (0, 1) if _made_by_conv(node.inputs[side])][:1]
+    return []
+
+
+def _channel_axis(node: Any) -> int:
+    if node.op == "Gemm":
+        return 0 if node.attrs.get("transB") else 1
+    return {"Conv": 0, "ConvTranspose": 1}.get(node.op, node.inputs[1].values.ndim - 1)
+
+
+def _add_pair(graph: Any, tensor: Any, name: str, scale: Array, **axis: int) -> Any:
+    shared = [
+        gs.Constant(f"{name}.scale", scale),
+        gs.Constant(f"{name}.zero_point", np.zeros(scale.shape, np.int8)),
+    ]
+    small = gs.Variable(f"{name}.int8", np.int8)
+    restored = gs.Variable(f"{name}.restored", np.float32)
+    graph.nodes += [
+        gs.Node("QuantizeLinear", f"{name}.Q", dict(axis), [tensor, *shared], [small]),
+        gs.Node("DequantizeLinear", f"{name}.DQ", dict(axis), [small, *shared], [restored]),
+    ]
+    return restored
+
+
+def _quantize_weights(graph: Any, node: Any) -> None:
+    values, axis = node.inputs[1].values, _channel_axis(node)
+    if node.op.startswith("Conv"):
+        node.attrs["kernel_shape"] = list(values.shape[2:])  # 8.6 can't see it through Q/DQ
+    name = f"{node.outputs[0].name}.weights"
+    scale = scale_of(channel_ranges(values, axis)).ravel()
+    node.inputs[1] = _add_pair(graph, gs.Constant(name, values), name, scale, axis=axis)
+
+
+def _plan(model: onnx.ModelProto, keep_float: Collection[str]) -> tuple[Any, list[tuple[Any, int]]]:
+    if found := precisions_in(model):
+        raise ModelError(f"The model is already {listing(sorted(found))}. Start from the FP32 one.")
+    name_nodes(model, must_have=keep_float)
+    graph = open_graph(model)
+    nodes = [node for node in graph.nodes if node.name not in keep_float]
+    return graph, [(node, index) for node in nodes for index in _inputs_to_quantize(node)]
+
+
+def quantized_inputs(source: ModelSource) -> dict[str, str]:
+    """The nodes that `to_qdq` would quantize, each with the tensor whose range it needs."""
+    _, places = _plan(copy_model(source), ())
+    return {node.name: node.inputs[index].name for node, index in places}
+
+
+def to_qdq(
+    source: ModelSource, ranges: Mapping[str, float], keep_float: Collection[str] = ()
+) -> onnx.ModelProto:
+    """An INT8 model, given each tensor's maxRange. The nodes in `keep_float` are left alone.
+
+    A node whose input has no positive, finite range also stays in float, with a warning.
+    """
+    model = copy_model(source)
+    graph, places = _plan(model, keep_float)
+    if not places:
+        raise ModelError("The model has no convolution or weighted matrix product to quantize.")
+    needed = dict.fromkeys(node.inputs[index].name for node, index in places)
+    lacking = [name for name in needed if not usable_range(ranges.get(name, 0.0))]
+    if len(lacking) == len(needed):
+        raise DataError(
+            f"There is no usable range for any tensor that INT8 needs ({listing(lacking)}). "
+            "The ranges may be another model's: make this one's with `trtlab calibrate`."
+        )
+    if lacking:
+        message = f"No usable range for {listing(lacking)}: the layers that read them stay in float."
+        warnings.warn(message, stacklevel=2)
+    restored: dict[str, Any] = {}
+    for node, index in places:
+        tensor = node.inputs[index]
+        if tensor.name in lacking:
+            continue
+        if tensor.name not in restored:
+            scale = scale_of(ranges[tensor.name])
+            restored[tensor.name] = _add_pair(graph, tensor, tensor.name, scale)
+        node.inputs[index] = restored[tensor.name]
+        if node.op in WEIGHTED:
+            _quantize_weights(graph, node)
+    return close_graph(graph, like=model)

@@ -1,0 +1,1 @@
+"""Timing, accuracy, comparison and trtexec logs."""

@@ -1,0 +1,54 @@
+"""Summaries of timings, as trtexec defines them."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from trtlab.files.errors import DataError
+
+
+def percentile(values: Sequence[float], percent: float) -> float:
+    """Nearest rank: the smallest value that at least `percent` of them don't exceed."""
+    if not len(values) or not 0 <= percent <= 100:
+        raise DataError("A percentile needs at least one value, and a percent from 0 to 100.")
+    rank = math.ceil(round(percent * len(values) / 100, 9))
+    return float(sorted(values)[max(rank, 1) - 1])
+
+
+@dataclass(frozen=True)
+class Summary:
+    min: float
+    max: float
+    mean: float
+    median: float
+    p90: float
+    p95: float
+    p99: float
+    variation: float
+    """The standard deviation as a fraction of the mean."""
+
+
+def summarize(values: Sequence[float]) -> Summary:
+    tail = [percentile(values, percent) for percent in (90, 95, 99)]
+    mean = statistics.fmean(values)
+    spread = math.sqrt(statistics.fmean((value - mean) ** 2 for value in values))
+    variation = spread / mean if mean else 0.0
+    p90, p95, p99 = tail
+    return Summary(min(values), max(values), mean, statistics.median(values), p90, p95, p99, variation)
+
+
+def timing_warnings(enqueue_ms: float | None, compute_ms: float | None, variation: float) -> list[str]:
+    """trtexec's two cautions, from the median enqueue and compute times."""
+    found = []
+    if enqueue_ms and compute_ms and enqueue_ms > 0.8 * compute_ms:
+        found.append(
+            f"Enqueueing takes {enqueue_ms / compute_ms:.0%} of the compute time, so the GPU may "
+            "be waiting for the CPU. Try --useCudaGraph or a larger batch."
+        )
+    if variation > 0.025:
+        found.append(
+            f"Compute time varies by {variation:.1%}. The GPU's clock may be changing, or "
+            "something else may be using it."
+        )
+    return found

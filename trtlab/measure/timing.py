@@ -1,0 +1,189 @@
+"""Timing an engine with CUDA events, the way trtexec does."""
+
+import itertools
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any
+
+from trtlab.engine.cuda_graph import CudaGraph
+from trtlab.engine.device import cuda
+from trtlab.engine.editions import tensorrt
+from trtlab.engine.plans import Plan
+from trtlab.engine.runner import Runner
+from trtlab.engine.turns import gpu_turn
+from trtlab.files.errors import UsageError
+from trtlab.graph.feeds import Inputs
+from trtlab.measure.statistics import Summary, summarize, timing_warnings
+
+STAGES = ("latency", "enqueue", "h2d", "compute", "d2h")
+
+
+@dataclass(frozen=True)
+class Query:
+    """One run of one batch. Times are in ms from the start of the measurement."""
+
+    enqueue_start: float
+    enqueue_end: float
+    h2d_start: float
+    compute_start: float
+    compute_end: float
+    d2h_end: float
+    h2d: float
+    compute: float
+    d2h: float
+
+    @property
+    def enqueue(self) -> float:
+        return self.enqueue_end - self.enqueue_start
+
+    @property
+    def latency(self) -> float:
+        return self.h2d + self.compute + self.d2h
+
+    def as_trtexec(self) -> dict[str, float]:
+        """One entry of --exportTimes."""
+        return {
+            "startEnqMs": self.enqueue_start,
+            "endEnqMs": self.enqueue_end,
+            "startH2dMs": self.h2d_start,
+            "endH2dMs": self.h2d_start + self.h2d,
+            "startComputeMs": self.compute_start,
+            "endComputeMs": self.compute_end,
+            "startD2hMs": self.d2h_end - self.d2h,
+            "endD2hMs": self.d2h_end,
+            "h2dMs": self.h2d,
+            "computeMs": self.compute,
+            "d2hMs": self.d2h,
+            "latencyMs": self.latency,
+        }
+
+
+@dataclass(frozen=True)
+class Timing:
+    source: str
+    shapes: dict[str, tuple[int, ...]]
+    """The input shapes that really ran, as the execution context reports them."""
+    profile: int
+    queries: tuple[Query, ...] = field(repr=False)
+
+    def summary(self, stage: str) -> Summary:
+        """Statistics in ms of "latency", "enqueue", "h2d", "compute" or "d2h"."""
+        if stage not in STAGES:
+            raise UsageError(f"{stage!r} is not a stage. They are: {', '.join(STAGES)}.")
+        return summarize([getattr(query, stage) for query in self.queries])
+
+    @property
+    def batch_size(self) -> int:
+        return next((shape[0] for shape in self.shapes.values() if shape), 1)
+
+    @property
+    def throughput_qps(self) -> float:
+        return 1000 * len(self.queries) / (self.queries[-1].d2h_end - self.queries[0].h2d_start)
+
+    @property
+    def warnings(self) -> list[str]:
+        compute = self.summary("compute")
+        return timing_warnings(self.summary("enqueue").median, compute.median, compute.variation)
+
+
+class _Lane:
+    """The events of one query in flight."""
+
+    def __init__(self) -> None:
+        self.events = [cuda().Event() for _ in range(4)]
+        self.enqueued: tuple[float, float] | None = None
+
+    def launch(self, runner: Runner, compute: Callable[[], None], transfers: bool) -> None:
+        start, uploaded, computed, downloaded = self.events
+        start.record(runner.stream)
+        if transfers:
+            runner.upload()
+        uploaded.record(runner.stream)
+        before = time.perf_counter()
+        compute()
+        self.enqueued = (before, time.perf_counter())
+        computed.record(runner.stream)
+        if transfers:
+            runner.download()
+        downloaded.record(runner.stream)
+
+    def collect(self, zero: Any, zero_s: float, transfers: bool) -> list[Query]:
+        if self.enqueued is None:
+            return []
+        self.events[-1].synchronize()
+        # Each gap is read directly: far from zero, a float32 of ms has lost its microseconds.
+        h2d, compute, d2h = (b.time_since(a) for a, b in itertools.pairwise(self.events))
+        if not transfers:
+            h2d = d2h = 0.0
+        began, ended = (1000 * (moment - zero_s) for moment in self.enqueued)
+        at = self.events[1].time_since(zero)
+        self.enqueued = None
+        return [Query(began, ended, at - h2d, at, at + compute, at + compute + d2h, h2d, compute, d2h)]
+
+
+def _run(
+    runner: Runner, compute: Callable[[], None], transfers: bool, seconds: float, iterations: int
+) -> list[Query]:
+    # Two queries are in flight, as in trtexec, so the GPU doesn't idle while we read the events.
+    lanes = [_Lane(), _Lane()]
+    zero = cuda().Event()
+    zero.record(runner.stream)
+    zero.synchronize()
+    zero_s = time.perf_counter()
+    queries: list[Query] = []
+    launched = 0
+    while launched < iterations or time.perf_counter() - zero_s < seconds:
+        lane = lanes[launched % 2]
+        queries += lane.collect(zero, zero_s, transfers)
+        lane.launch(runner, compute, transfers)
+        launched += 1
+    for lane in (lanes[launched % 2], lanes[1 - launched % 2]):
+        queries += lane.collect(zero, zero_s, transfers)
+    return queries
+
+
+def bench(
+    runner: Runner,
+    inputs: Inputs,
+    *,
+    warm_up_ms: float = 200,
+    duration_s: float = 3,
+    iterations: int = 10,
+    cuda_graph: bool = False,
+    transfers: bool = True,
+    profile: int | None = None,
+) -> Timing:
+    """Warm up, then time queries until both `duration_s` and `iterations` are reached."""
+    if not (0 <= warm_up_ms < math.inf and 0 <= duration_s < math.inf and iterations >= 1):
+        raise UsageError("Warm-up and duration must be 0 or more, and iterations at least 1.")
+    with gpu_turn(), runner.staged(inputs, profile), ExitStack() as cleanup:
+        runner.upload()
+        compute = runner.compute
+        if cuda_graph:
+            graph = CudaGraph(runner.stream, runner.compute)
+            cleanup.callback(graph.free)
+            compute = graph.launch
+        _run(runner, compute, transfers, warm_up_ms / 1000, 0)
+        queries = _run(runner, compute, transfers, duration_s, iterations)
+        shapes = {s.name: tuple(runner.context.get_tensor_shape(s.name)) for s in runner.inputs}
+        return Timing(runner.source, shapes, runner.profile, tuple(queries))
+
+
+def time_layers(plan: Plan, inputs: Inputs, runs: int = 20) -> dict[str, float]:
+    """The median ms of each of the engine's layers, from TensorRT's profiler."""
+    trt = tensorrt()
+    times: defaultdict[str, list[float]] = defaultdict(list)
+
+    class Profiler(trt.IProfiler):  # type: ignore[misc, name-defined]
+        def report_layer_time(self, name: str, ms: float) -> None:
+            times[name].append(ms)
+
+    with gpu_turn(), Runner(plan) as runner:  # a profiler can't be taken off a context again
+        runner.context.profiler = profiler = Profiler()  # noqa: F841 (kept alive)
+        for _ in range(runs):
+            runner(inputs)
+    return {name: summarize(values).median for name, values in times.items()}

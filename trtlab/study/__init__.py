@@ -1,0 +1,1 @@
+"""The experiments that lessons and commands ask for."""

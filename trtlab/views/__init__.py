@@ -1,0 +1,1 @@
+"""Figures, widgets and pages. They draw what they are given."""
