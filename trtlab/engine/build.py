@@ -12,13 +12,13 @@ import onnx
 from trtlab.engine.capabilities import require
 from trtlab.engine.device import explain_cuda, find_gpu
 from trtlab.engine.editions import allow_precisions, edition, tensorrt
-from trtlab.engine.log import listening
+from trtlab.engine.log import Log, listening
 from trtlab.engine.parse import Parsed, parse
 from trtlab.engine.plans import Origin, Plan
 from trtlab.engine.profiles import Profile, ProfileLike, Shapes, check_profile, exact_profile
 from trtlab.engine.progress import Progress, make_monitor
 from trtlab.engine.timing_cache import attach_timing_cache, save_timing_cache
-from trtlab.files.errors import BuildCancelled, BuildError, ModelError, UnavailableError, UsageError
+from trtlab.files.errors import BuildCancelled, BuildError, ModelError, TrtlabError, UnavailableError, UsageError
 from trtlab.files.reading import PathLike
 from trtlab.graph.describe import describe, model_inputs, precisions_in
 from trtlab.graph.load import ModelSource, load_model, model_bytes
@@ -86,6 +86,17 @@ def _configure(parsed: Parsed, profiles: Sequence[Profile], settings: Settings) 
     return config
 
 
+def _explain_failure(log: Log, settings: Settings) -> TrtlabError:
+    # Too small a workspace is logged as "out of memory" by RTX, and as "no implementation" by 8.6.
+    if settings.workspace_mib is not None:
+        cure = f" The workspace limit of {settings.workspace_mib:g} MiB may be too low: raise it."
+    elif log.out_of_memory:
+        return explain_cuda(MemoryError("out of memory while building"))
+    else:
+        cure = ""
+    return BuildError(f"{edition()} built no engine.{cure}{log.quote()}")
+
+
 def _build_now(
     model: onnx.ModelProto, profiles: Sequence[Profile], settings: Settings, progress: Progress
 ) -> Plan:
@@ -100,12 +111,8 @@ def _build_now(
         data = parsed.builder.build_serialized_network(parsed.network, config)
     if progress.stopping:
         raise BuildCancelled(f"The build was stopped after {progress.elapsed_s:.1f} s.")
-    if data is None and log.out_of_memory:
-        raise explain_cuda(MemoryError("out of memory while building"))
     if data is None:
-        tight = settings.workspace_mib is not None and "workspace" in log.quote().lower()
-        cure = " Raise the workspace limit." if tight else ""
-        raise BuildError(f"{edition()} built no engine.{cure}{log.quote()}")
+        raise _explain_failure(log, settings)
     if cache is not None and settings.timing_cache:
         save_timing_cache(config, Path(settings.timing_cache))
     info, gpu = describe(model), find_gpu()

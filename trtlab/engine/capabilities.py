@@ -56,7 +56,9 @@ def _check_edition_accepts_gpu() -> None:
             network = builder.create_network(network_flags())
             x = network.add_input("x", trt.float32, (1, 4))
             network.mark_output(network.add_activation(x, trt.ActivationType.RELU).get_output(0))
-            plan = builder.build_serialized_network(network, builder.create_builder_config())
+            config = builder.create_builder_config()
+            config.builder_optimization_level = 0
+            plan = builder.build_serialized_network(network, config)
             runtime = trt.Runtime(logger())
             engine = runtime.deserialize_cuda_engine(plan) if plan is not None else None
             accepted = engine is not None and engine.create_execution_context() is not None

@@ -11,7 +11,7 @@ from trtlab.engine.log import listening, logger
 from trtlab.files.errors import GpuError, ModelError
 from trtlab.graph.load import ModelSource, load_model, model_bytes
 
-_UNKNOWN_OPERATOR = ("Plugin not found", "No importer registered", "UNSUPPORTED_NODE: false")
+_UNKNOWN_OPERATOR = ("Plugin not found", "No importer registered", "UNSUPPORTED_NODE: false", "is not supported in TensorRT-RTX", "not found in plugin registry")
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,9 @@ from trtlab.files.text import shape_text
 from trtlab.files.writing import check_writable, write_together
 from trtlab.graph.describe import TensorSpec
 
+_SIZED = (b"ftrt", b"vtrt")
+"""Plans that open with these tags state their length at byte 16."""
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -119,4 +122,8 @@ def load_plan(path: PathLike) -> Plan:
     # A later TensorRT may open its plans in a way that we don't know: let it judge those.
     if kind not in (PLAN, "a binary file"):
         raise PlanError(f"{path} is {kind}, not a TensorRT plan. Make one with `trtlab build`.")
-    return Plan(data, _read_origin(path, data) if origin_path(path).exists() else None)
+    if origin_path(path).exists():
+        return Plan(data, _read_origin(path, data))
+    if data[:4] in _SIZED and len(data) < max(int.from_bytes(data[16:24], "little"), 24):
+        raise PlanError(f"{path} is cut short, at {len(data):,} bytes. Copy or build it again.")
+    return Plan(data)

@@ -97,7 +97,8 @@ def engine_layers(plan: Plan) -> list[EngineLayer]:
     with on_gpu():
         inspector = engine.create_engine_inspector()
         report = inspector.get_engine_information(tensorrt().LayerInformationFormat.JSON)
-    layers = [{"Name": x} if isinstance(x, str) else x for x in json.loads(report)["Layers"]]
+    listed = json.loads(report, strict=False)["Layers"]  # 8.6 leaves control characters raw
+    layers = [{"Name": layer} if isinstance(layer, str) else layer for layer in listed]
     return [
         EngineLayer(
             layer["Name"],

@@ -45,6 +45,6 @@ def build(
                 return kept
         plan = BuildJob(loaded, profiles=checked, settings=settings).wait(watch)
         plan.save(path)
-        with path.with_name("builds.log").open("a", encoding="utf-8") as log:
+        with suppress(OSError), path.with_name("builds.log").open("a", encoding="utf-8") as log:
             log.write(f"{path.name}\n")
         return plan

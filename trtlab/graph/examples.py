@@ -98,3 +98,37 @@ def row_scorer() -> onnx.ModelProto:
     net.add("ReduceSum", squares, np.array([1], np.int64), keepdims=0, name="score")
     inputs = {"x": ("float32", ["rows", "columns"])}
     return make_model(net.nodes, inputs, {"score": ("float32", ["rows"])}, net.weights)
+
+
+def squared_relu() -> onnx.ModelProto:
+    """A model with a home-made operator, which no TensorRT knows."""
+    nodes = [
+        helper.make_node("Add", ["x", "bias"], ["shifted"], name="shift"),
+        helper.make_node("SquaredRelu", ["shifted"], ["y"], name="activation", domain="com.example"),
+    ]
+    row = ("float32", [1, 4])
+    model = make_model(nodes, {"x": row}, {"y": row}, {"bias": np.ones(4, np.float32)})
+    model.opset_import.append(helper.make_opsetid("com.example", 1))
+    return model
+
+
+def frozen_classifier() -> onnx.ModelProto:
+    """A model as an exporter traces it at batch 1: the 1 is in its input, output and Reshape."""
+    net = Sketch()
+    features = net.add("Conv", "image", net.noise(4, 1, 4, 4), strides=[4, 4], name="features")
+    flat = net.add("Reshape", net.add("Relu", features), np.array([1, 196], np.int64), name="flat")
+    net.add("MatMul", flat, net.noise(196, 10), name="logits")
+    inputs, outputs = {"image": ("float32", [1, 1, 28, 28])}, {"logits": ("float32", [1, 10])}
+    return make_model(net.nodes, inputs, outputs, net.weights)
+
+
+def with_determinants() -> onnx.ModelProto:
+    """A chain broken twice by Det, a standard operator that TensorRT lacks."""
+    net = Sketch()
+    x = net.add("Relu", net.add("MatMul", "x", net.noise(256, 256)))
+    x = net.add("Det", net.add("Reshape", x, np.array([64, 64, 2, 2], np.int64)))
+    x = net.add("Det", net.add("Reshape", x, np.array([64, 16, 2, 2], np.int64)))
+    x = net.add("Tanh", net.add("MatMul", x, net.noise(16, 256)))
+    net.add("MatMul", x, net.noise(256, 10), name="y")
+    inputs, outputs = {"x": ("float32", [64, 256])}, {"y": ("float32", [64, 10])}
+    return make_model(net.nodes, inputs, outputs, net.weights)

@@ -1,0 +1,49 @@
+"""What is doubtful in a calibration cache."""
+
+import math
+from collections.abc import Collection
+
+from trtlab.files.text import listing
+from trtlab.quant.cache import CalibrationCache
+
+SMALLEST_SANE_RANGE, LARGEST_SANE_RANGE = 1e-7, 1e6
+
+
+def _scale_fault(max_range: float) -> str | None:
+    if not math.isfinite(max_range):
+        return "An infinite or NaN scale, so something overflowed in calibration"
+    if max_range == 0:
+        return "A zero scale, so the tensor was all zeros in calibration"
+    if max_range < 0:
+        return "A negative scale, which TensorRT never writes"
+    if not SMALLEST_SANE_RANGE <= max_range <= LARGEST_SANE_RANGE:
+        return "An absurd range (under 1e-7 or over 1e6), as from a mask or unscaled data"
+    return None
+
+
+def audit_scales(cache: CalibrationCache) -> list[str]:
+    """One warning for each kind of unusable or unlikely scale."""
+    faults: dict[str, list[str]] = {}
+    for name, max_range in cache.ranges.items():
+        if fault := _scale_fault(max_range):
+            faults.setdefault(fault, []).append(name)
+    found = [f"{fault}: {listing(names)}." for fault, names in faults.items()]
+    if cache.header is None and not cache.from_onnx_runtime:
+        found.insert(0, "The header line is missing, so TensorRT would not accept this file.")
+    return found
+
+
+def audit_names(
+    cache: CalibrationCache, activations: Collection[str], others: Collection[str] = ()
+) -> list[str]:
+    """Names on one side only. `others` are the model's tensors that need no range."""
+    known = {*activations, *others}
+    missing = [name for name in activations if name not in cache.hexes]
+    # TensorRT makes layers of its own while parsing, and no ONNX graph has their names.
+    extra = [n for n in cache.hexes if n not in known and not n.startswith("(Unnamed ")]
+    found = []
+    if missing:
+        found.append(f"In the model but not in the cache ({len(missing)}): {listing(missing)}.")
+    if extra:
+        found.append(f"In the cache but not in the model ({len(extra)}): {listing(extra)}.")
+    return found

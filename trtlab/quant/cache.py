@@ -1,0 +1,177 @@
+"""Calibration caches: TensorRT's own, and the two tables that ONNX Runtime writes."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from trtlab.files.errors import DataError, FileError
+from trtlab.files.reading import PathLike, decode_text, read_bytes, require_content
+from trtlab.files.writing import write_whole
+from trtlab.quant.arithmetic import STEPS, scale_from_hex, scale_to_hex
+
+LIMIT_MIB = 64
+_WANTED = "a calibration cache"
+_HEADER = re.compile(r"TRT-(?P<version>\w+)-(?P<algorithm>\w+)|1|0(\s+[0-9a-fA-F]{1,16}){2}")
+_HEX = re.compile(r"(?:0[xX])?([0-9a-fA-F]{1,8})")
+_DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?inf|nan", re.ASCII)
+_OLD_ALGORITHMS = {"0": "LegacyCalibration", "1": "EntropyCalibration"}
+
+_Entry = tuple[str, str, str]
+"""Where it stands, the tensor's name, and the scale in hex."""
+
+
+@dataclass(frozen=True)
+class CalibrationCache:
+    header: str | None
+    """None for a table of ONNX Runtime's, or a cache that has lost its first line."""
+    hexes: Mapping[str, str]
+    """Each tensor's scale, as the bits of a float32."""
+    from_onnx_runtime: bool = False
+
+    @property
+    def scales(self) -> dict[str, float]:
+        return {name: scale_from_hex(text) for name, text in self.hexes.items()}
+
+    @property
+    def ranges(self) -> dict[str, float]:
+        """Each tensor's maxRange, which is 127 times its scale."""
+        return {name: STEPS * scale for name, scale in self.scales.items()}
+
+    @property
+    def version(self) -> str | None:
+        match = re.match(r"TRT-(\d{4,6})-", self.header or "")
+        if not match:
+            return None
+        release, patch = divmod(int(match[1]), 100)
+        major, minor = divmod(release, 10 if release < 100 else 100)
+        return f"{major}.{minor}.{patch}"
+
+    @property
+    def algorithm(self) -> str | None:
+        match = _HEADER.fullmatch(self.header or "")
+        return match and (match["algorithm"] or _OLD_ALGORITHMS[match[0][0]])
+
+    def to_bytes(self) -> bytes:
+        """The file as TensorRT would write it."""
+        header = self.header or make_header("EntropyCalibration2")
+        lines = [header, *(f"{name}: {text}" for name, text in self.hexes.items())]
+        return "".join(f"{line}\n" for line in lines).encode()
+
+    def save(self, path: PathLike) -> None:
+        write_whole(path, self.to_bytes())
+
+
+def make_header(algorithm: str, version: str = "8.6.0") -> str:
+    """A first line such as TRT-8600-EntropyCalibration2 or TRT-101601-MinMaxCalibration."""
+    major, minor, patch = map(int, version.split(".")[:3])
+    return f"TRT-{major}{minor:0{2 if major >= 10 else 1}}{patch:02}-{algorithm}"
+
+
+def _hex_of_range(max_range: float) -> str:
+    with np.errstate(over="ignore"):
+        return scale_to_hex(float(np.float32(max_range) / np.float32(STEPS)))
+
+
+def cache_from_ranges(ranges: Mapping[str, float], header: str | None = None) -> CalibrationCache:
+    for name in ranges:
+        if not name or name != name.strip() or "\n" in name or "\r" in name:
+            raise DataError(f"The tensor name {name!r} can't stand on a line of a cache. Rename it.")
+    hexes = {name: _hex_of_range(value) for name, value in ranges.items()}
+    return CalibrationCache(header or make_header("EntropyCalibration2"), hexes)
+
+
+def _hex_entry(line: str) -> tuple[str, str] | None:
+    name, _, value = line.rpartition(":")  # names hold colons too
+    match = _HEX.fullmatch(value.strip())
+    return (name.strip(), match[1].lower()) if match and name.strip() else None
+
+
+def _decimal_entry(line: str) -> tuple[str, str] | None:
+    *name, value = line.rsplit(None, 1)
+    if name and not name[0].endswith(":") and _DECIMAL.fullmatch(value):
+        return name[0], _hex_of_range(float(value))
+    return None
+
+
+def _line_entries(lines: Iterable[tuple[int, str]], decimal: bool, name: str) -> Iterator[_Entry]:
+    for number, line in lines:
+        entry = _decimal_entry(line) if decimal else _hex_entry(line)
+        if entry is None:
+            form = "`name range`" if decimal else "`name: hex`, with at most eight hex digits"
+            raise FileError(
+                f"{name}, line {number}, is not {form}: {line[:80]!r}. "
+                "Mend the line, or calibrate again."
+            )
+        yield f"line {number}", *entry
+
+
+def _json_number(value: Any) -> float:
+    if isinstance(value, dict):
+        return _json_number(value["data"])
+    if isinstance(value, list):
+        (value,) = value
+    return float(value)
+
+
+def _json_entries(text: str, name: str) -> list[_Entry]:
+    def pairs_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        table = dict(pairs)
+        for key, value in pairs:
+            if table[key] is not value and table[key] != value:
+                raise FileError(f"{name} gives {key!r} two values. Keep one.")
+        return table
+
+    try:
+        table = json.loads(text, object_pairs_hook=pairs_once)
+        entries = []
+        for tensor, value in (table["data"] if "CLS" in table else table).items():
+            ends = [value["lowest"], value["highest"]] if isinstance(value, dict) else value
+            low, high = map(_json_number, ends)
+            entries.append((tensor, tensor, _hex_of_range(np.maximum(abs(low), abs(high)))))
+        return entries
+    except json.JSONDecodeError as error:
+        raise FileError(f"{name}, line {error.lineno}, is broken JSON: {error.msg}.") from None
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError, RecursionError):
+        raise FileError(
+            f"{name} is JSON, but not ONNX Runtime's calibration.json, which gives each tensor's "
+            "lowest and highest value."
+        ) from None
+
+
+def _gather(entries: Iterable[_Entry], name: str) -> dict[str, str]:
+    hexes: dict[str, str] = {}
+    places: dict[str, str] = {}
+    for place, tensor, text in entries:
+        first = places.setdefault(tensor, place)
+        if int(hexes.setdefault(tensor, text), 16) != int(text, 16):
+            raise FileError(f"{name} gives {tensor!r} two values, on {first} and {place}. Keep one.")
+    if not hexes:
+        raise FileError(f"{name} lists no tensors. The calibration that wrote it saw no data.")
+    return hexes
+
+
+def parse_cache(data: bytes | str, name: str = "The cache") -> CalibrationCache:
+    """Decode a cache, however an editor or a shell has saved it."""
+    if len(data) > LIMIT_MIB << 20:
+        raise FileError(f"{name} is over {LIMIT_MIB} MiB, too large to be {_WANTED}.")
+    raw = data.encode() if isinstance(data, str) else data
+    text = decode_text(require_content(raw, name, _WANTED), name, _WANTED)
+    if text.lstrip().startswith("{"):
+        return CalibrationCache(None, _gather(_json_entries(text, name), name), True)
+    numbered = enumerate(re.split(r"\r{0,2}\n|\r", text), start=1)
+    lines = [(number, stripped) for number, line in numbered if (stripped := line.strip())]
+    if not lines:
+        raise FileError(f"{name} is blank; expected {_WANTED}.")
+    first = lines[0][1]
+    if _HEADER.fullmatch(first):
+        return CalibrationCache(first, _gather(_line_entries(lines[1:], False, name), name))
+    decimal = _hex_entry(first) is None and _decimal_entry(first) is not None
+    return CalibrationCache(None, _gather(_line_entries(lines, decimal, name), name), decimal)
+
+
+def read_cache(path: PathLike) -> CalibrationCache:
+    return parse_cache(read_bytes(path, _WANTED, LIMIT_MIB), str(path))

@@ -1,0 +1,41 @@
+"""A real sentence encoder from Hugging Face, for practising on."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from trtlab.files.arrays import Array
+from trtlab.files.errors import FileError, UnavailableError
+
+REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+_INSTALL = "MiniLM needs two more packages: pip install huggingface-hub tokenizers"
+
+
+def download_minilm() -> tuple[Path, Path]:
+    """The model (90 MB) and its tokenizer. Hugging Face's client keeps them for the next time."""
+    try:
+        from huggingface_hub import hf_hub_download
+    except ImportError:
+        raise UnavailableError(_INSTALL) from None
+    try:
+        model, tokenizer = (
+            Path(hf_hub_download(REPOSITORY, name)) for name in ("onnx/model.onnx", "tokenizer.json")
+        )
+    except Exception as error:  # the client's errors vary with its HTTP library
+        raise FileError(f"{REPOSITORY} can't be downloaded: {error}") from None
+    return model, tokenizer
+
+
+def tokenize(tokenizer_path: Path, sentences: Sequence[str], length: int) -> dict[str, Array]:
+    """The model's three INT64 inputs, each sentence cut or padded to `length` tokens."""
+    try:
+        from tokenizers import Tokenizer
+    except ImportError:
+        raise UnavailableError(_INSTALL) from None
+    tokenizer = Tokenizer.from_file(str(tokenizer_path))
+    tokenizer.enable_truncation(length)
+    tokenizer.enable_padding(length=length)
+    encoded = tokenizer.encode_batch(list(sentences))
+    parts = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
+    return {name: np.array([getattr(e, p) for e in encoded], np.int64) for name, p in parts.items()}

@@ -1,0 +1,103 @@
+"""One engine at many batch sizes: measured here if there is a GPU, and recorded if not."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from trtlab.engine.build import Watcher
+from trtlab.engine.capabilities import available
+from trtlab.engine.runner import Runner
+from trtlab.engine.turns import gpu_turn
+from trtlab.files.arrays import Feed
+from trtlab.files.digits import Digits, load_digits
+from trtlab.files.recordings import recorded_measurement
+from trtlab.graph.feeds import fill_batch
+from trtlab.measure.accuracy import Score, score
+from trtlab.measure.timing import bench
+from trtlab.study.digits import digit_plan, needs_of
+
+BATCH_SIZES = tuple(2**n for n in range(11))
+SHOWN_DIGITS = 12
+
+
+@dataclass(frozen=True)
+class Point:
+    """Median times of one query. Latency is upload, compute and download together."""
+
+    batch: int
+    latency_ms: float
+    compute_ms: float
+    p99_ms: float
+
+    @property
+    def samples_per_s(self) -> float:
+        return 1000 * self.batch / self.latency_ms
+
+
+def sweep(
+    runner: Runner, samples: Feed, batch_sizes: Iterable[int], duration_s: float = 0.03
+) -> tuple[Point, ...]:
+    points = []
+    with gpu_turn():
+        for batch in batch_sizes:
+            timing = bench(
+                runner, fill_batch(samples, batch), warm_up_ms=1000 * duration_s, duration_s=duration_s
+            )
+            latency = timing.summary("latency")
+            points.append(Point(batch, latency.median, timing.summary("compute").median, latency.p99))
+    return tuple(points)
+
+
+@dataclass(frozen=True)
+class DigitRun:
+    """All that the lessons show of the digit engine in one precision."""
+
+    precision: str
+    source: str
+    points: tuple[Point, ...]
+    score: Score
+    plan_bytes: int
+    logits: list[list[float]]
+    """For the first few test digits."""
+
+    def at(self, batch: int) -> Point:
+        return {point.batch: point for point in self.points}[batch]
+
+    def as_recording(self) -> dict[str, Any]:
+        content = asdict(self)
+        return {"source": content.pop("source").removesuffix(", live"), "content": content}
+
+
+def measure_digits(precision: str, digits: Digits, watch: Watcher | None = None) -> DigitRun:
+    plan = digit_plan(precision, watch)
+    with Runner(plan) as runner:
+        logits = runner.run_all(digits.images, 256)["logits"]
+        points = sweep(runner, {"image": digits.images}, BATCH_SIZES)
+    shown = logits[:SHOWN_DIGITS].astype(float).round(4).tolist()
+    result = score(logits, digits.labels)
+    return DigitRun(precision, runner.source, points, result, len(plan.data), shown)
+
+
+@functools.cache
+def recorded_digits(precision: str) -> DigitRun:
+    recording = recorded_measurement(f"digits/{precision}")
+    content: Mapping[str, Any] = recording.content
+    return DigitRun(
+        precision,
+        recording.label,
+        tuple(Point(**point) for point in content["points"]),
+        Score(**content["score"]),
+        content["plan_bytes"],
+        content["logits"],
+    )
+
+
+def digit_runs(precisions: Iterable[str], watch: Watcher | None = None) -> dict[str, DigitRun]:
+    """Each precision on the shipped test digits: live where it can run, and recorded elsewhere."""
+    return {
+        precision: measure_digits(precision, load_digits(), watch)
+        if available(*needs_of(precision))
+        else recorded_digits(precision)
+        for precision in precisions
+    }

@@ -1,0 +1,55 @@
+"""Choosing a few profiles for the shapes that really arrive."""
+
+import functools
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from trtlab.engine.profiles import Profile, Shapes, covering_profile
+from trtlab.files.errors import UsageError
+
+
+def _size(shapes: Shapes) -> int:
+    return sum(math.prod(shape) for shape in shapes.values())
+
+
+def waste(group: Sequence[Shapes]) -> int:
+    """Elements by which each request falls short of its profile's max, summed.
+
+    It stands for how far the tactics and the memory of a profile are from what a request needs.
+    """
+    largest = _size({name: span.max for name, span in covering_profile(group).items()})
+    return sum(largest - _size(shapes) for shapes in group)
+
+
+def least_waste_groups(observed: Iterable[Shapes], k: int) -> list[list[Shapes]]:
+    """Order the distinct shapes by size, and cut them into the k runs that waste least."""
+    counts = Counter(tuple((n, tuple(s)) for n, s in shapes.items()) for shapes in observed)
+    if k < 1 or not counts:
+        raise UsageError("Choosing profiles needs at least one shape, and k of at least 1.")
+    distinct = sorted(counts, key=lambda key: _size(dict(key)))
+
+    @functools.cache
+    def cost(start: int, stop: int) -> int:
+        shapes: list[Shapes] = [dict(key) for key in distinct[start:stop]]
+        largest = _size({name: span.max for name, span in covering_profile(shapes).items()})
+        return sum(counts[key] * (largest - _size(dict(key))) for key in distinct[start:stop])
+
+    @functools.cache
+    def best(stop: int, runs: int) -> tuple[int, tuple[int, ...]]:
+        if runs == 1:
+            return cost(0, stop), (0, stop)
+        options = ((best(cut, runs - 1), cut) for cut in range(runs - 1, stop))
+        return min((total + cost(cut, stop), (*cuts, stop)) for (total, cuts), cut in options)
+
+    _, cuts = best(len(distinct), min(k, len(distinct)))
+    return [
+        [dict(key) for key in distinct[start:stop] for _ in range(counts[key])]
+        for start, stop in itertools.pairwise(cuts)
+    ]
+
+
+def least_waste_profiles(observed: Iterable[Shapes], k: int) -> list[Profile]:
+    """At most k profiles that together take every observed shape."""
+    return [covering_profile(group) for group in least_waste_groups(observed, k)]
