@@ -76,7 +76,9 @@ def export(net: nn.Module, path: str) -> None:
     for node in model.graph.node:
         node.name = node.name.split("/")[1]
         names.setdefault(node.output[0], f"{node.name}_out")
-        names.update(zip(node.input[1:], (f"{node.name}.weight", f"{node.name}.bias"), strict=False))
+        names.update(
+            zip(node.input[1:], (f"{node.name}.weight", f"{node.name}.bias"), strict=False)
+        )
         node.input[:] = [names.get(name, name) for name in node.input]
         node.output[:] = [names[node.output[0]]]
     for weight in model.graph.initializer:

@@ -18,7 +18,14 @@ from trtlab.engine.plans import Origin, Plan
 from trtlab.engine.profiles import Profile, ProfileLike, Shapes, check_profile, exact_profile
 from trtlab.engine.progress import Progress, make_monitor
 from trtlab.engine.timing_cache import attach_timing_cache, save_timing_cache
-from trtlab.files.errors import BuildCancelled, BuildError, ModelError, TrtlabError, UnavailableError, UsageError
+from trtlab.files.errors import (
+    BuildCancelled,
+    BuildError,
+    ModelError,
+    TrtlabError,
+    UnavailableError,
+    UsageError,
+)
 from trtlab.files.reading import PathLike
 from trtlab.graph.describe import describe, model_inputs, precisions_in
 from trtlab.graph.load import ModelSource, load_model, model_bytes
@@ -181,7 +188,7 @@ class BuildJob:
         """The plan, once it is built. Ctrl-C stops the build."""
         try:
             while not self._done.wait(0.1):
-                if watch:
+                if watch and not self.progress.ended:
                     watch(self.progress)
         except BaseException:
             self.progress.stop()

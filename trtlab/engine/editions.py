@@ -89,18 +89,18 @@ def tensorrt() -> Any:
 
 def network_flags(typed: bool = True) -> int:
     """The argument for `builder.create_network`. A calibrator needs `typed=False`."""
-    flags = tensorrt().NetworkDefinitionCreationFlag
+    trt = tensorrt()
     if not edition().strongly_typed:
-        return 1 << int(flags.EXPLICIT_BATCH)
-    return 1 << int(flags.STRONGLY_TYPED) if typed else 0
+        return 1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH)
+    return 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED) if typed else 0
 
 
 def allow_precisions(config: Any, precisions: Collection[str]) -> None:
     """Let 8.6 use the "fp16" or "int8" that a graph asks for. Later editions just obey it."""
     if not edition().strongly_typed:
-        flags = tensorrt().BuilderFlag
+        trt = tensorrt()
         for precision in precisions:
-            config.set_flag({"fp16": flags.FP16, "int8": flags.INT8}[precision])
+            config.set_flag(trt.BuilderFlag.FP16 if precision == "fp16" else trt.BuilderFlag.INT8)
 
 
 def working_memory_bytes(engine: Any) -> int:

@@ -11,7 +11,13 @@ from trtlab.engine.log import listening, logger
 from trtlab.files.errors import GpuError, ModelError
 from trtlab.graph.load import ModelSource, load_model, model_bytes
 
-_UNKNOWN_OPERATOR = ("Plugin not found", "No importer registered", "UNSUPPORTED_NODE: false", "is not supported in TensorRT-RTX", "not found in plugin registry")
+_UNKNOWN_OPERATOR = (
+    "Plugin not found",
+    "No importer registered",
+    "UNSUPPORTED_NODE: false",
+    "is not supported in TensorRT-RTX",
+    "not found in plugin registry",
+)
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,7 @@ def _explain(error: Any, model: onnx.ModelProto) -> Refusal:
     return Refusal(error.node(), f"{node.op_type} node {node.name or error.node()!r}: {why}")
 
 
-def _try_parse(model: onnx.ModelProto) -> tuple[Parsed, list[Refusal]]:
+def _try_parse(model: onnx.ModelProto, typed: bool = True) -> tuple[Parsed, list[Refusal]]:
     require("builder")
     trt = tensorrt()
     with listening() as log:
@@ -54,9 +60,9 @@ def _try_parse(model: onnx.ModelProto) -> tuple[Parsed, list[Refusal]]:
             builder = trt.Builder(logger())
         except TypeError:  # what the bindings raise when TensorRT makes none
             raise GpuError(
-                f"TensorRT made no builder. Check the driver and the GPU's free memory.{log.quote()}"
+                f"TensorRT made no builder. Check the driver and the free GPU memory.{log.quote()}"
             ) from None
-        network = builder.create_network(network_flags())
+        network = builder.create_network(network_flags(typed))
         parser = trt.OnnxParser(network, logger())
         if parser.parse(model_bytes(model)):
             return Parsed(builder, network, parser), []
@@ -69,8 +75,9 @@ def refusals(source: ModelSource) -> list[Refusal]:
     return _try_parse(load_model(source))[1]
 
 
-def parse(source: ModelSource) -> Parsed:
-    parsed, refused = _try_parse(load_model(source))
+def parse(source: ModelSource, typed: bool = True) -> Parsed:
+    """The model as a network. A calibrator needs `typed=False`."""
+    parsed, refused = _try_parse(load_model(source), typed)
     if refused:
         reasons = "".join(f"\n  {refusal.reason}" for refusal in refused[:8])
         more = f"\n  and {len(refused) - 8} more" if len(refused) > 8 else ""

@@ -133,7 +133,9 @@ def covering_profile(observed: Iterable[Shapes]) -> Profile:
     """The narrowest single profile that takes all that was seen, tuned for the commonest."""
     seen = [tuple((name, tuple(s)) for name, s in sorted(shapes.items())) for shapes in observed]
     if len({tuple((name, len(s)) for name, s in shapes) for shapes in seen}) != 1:
-        raise ShapeError("A profile needs at least one observation, all of the same inputs and ranks.")
+        raise ShapeError(
+            "A profile needs at least one observation, all of the same inputs and ranks."
+        )
     profile = {}
     for name, commonest in Counter(seen).most_common(1)[0][0]:
         axes = list(zip(*(dict(shapes)[name] for shapes in seen), strict=True))
@@ -152,8 +154,12 @@ def require_inside(profiles: Sequence[Profile], index: int, shapes: Shapes, role
     for name, span in profiles[index].items():
         if span.excess(shape := shapes[name]):
             wider = {
-                "minShapes": {n: tuple(map(min, s.min, shapes[n])) for n, s in profiles[index].items()},
-                "maxShapes": {n: tuple(map(max, s.max, shapes[n])) for n, s in profiles[index].items()},
+                "minShapes": {
+                    n: tuple(map(min, s.min, shapes[n])) for n, s in profiles[index].items()
+                },
+                "maxShapes": {
+                    n: tuple(map(max, s.max, shapes[n])) for n, s in profiles[index].items()
+                },
             }
             flags = " ".join(shapes_flag(flag, bounds) for flag, bounds in wider.items())
             raise ShapeError(

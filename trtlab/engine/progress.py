@@ -33,6 +33,10 @@ class Progress:
     def elapsed_s(self) -> float:
         return (self._ended or time.perf_counter()) - self._began
 
+    @property
+    def ended(self) -> bool:
+        return self._ended is not None
+
     def stop(self) -> None:
         """Ask the build to end at its next step."""
         self.stopping = True

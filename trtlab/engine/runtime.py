@@ -98,7 +98,7 @@ def engine_layers(plan: Plan) -> list[EngineLayer]:
         inspector = engine.create_engine_inspector()
         report = inspector.get_engine_information(tensorrt().LayerInformationFormat.JSON)
     listed = json.loads(report, strict=False)["Layers"]  # 8.6 leaves control characters raw
-    layers = [{"Name": layer} if isinstance(layer, str) else layer for layer in listed]
+    layers: list[Any] = [{"Name": layer} if isinstance(layer, str) else layer for layer in listed]
     return [
         EngineLayer(
             layer["Name"],

@@ -1,7 +1,7 @@
 """Small phrases for messages."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def printable(text: str) -> str:
@@ -26,3 +26,10 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the closest known word, or nothing."""
     close = difflib.get_close_matches(word, list(known), n=1)
     return f" Did you mean {close[0]}?" if close else ""
+
+
+def format_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Left-aligned columns of plain text."""
+    lines = [[printable(str(c)).replace("\n", " ") for c in row] for row in (header, *rows)]
+    widths = [min(max(map(len, column)), 70) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

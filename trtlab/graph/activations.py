@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 import onnx
 
 from trtlab.files.arrays import Array, Feed
-from trtlab.files.errors import DataError
+from trtlab.files.errors import DataError, ModelError
+from trtlab.files.text import did_you_mean
 from trtlab.graph.describe import model_inputs, tensor_specs
 from trtlab.graph.feeds import Inputs, batches, fill_batch, fit_samples, fixed_batch, name_inputs
 from trtlab.graph.load import ModelSource, load_model
@@ -21,6 +22,18 @@ def activation_names(model: onnx.ModelProto) -> list[str]:
         if any(name in varying for name in node.input):
             varying |= dict.fromkeys(filter(None, node.output))
     return [n for n in varying if n not in specs or specs[n].dtype in ("float32", "undefined")]
+
+
+def with_outputs(source: ModelSource, names: Sequence[str]) -> onnx.ModelProto:
+    """A copy that also returns these inner tensors. TensorRT can no longer fuse them away."""
+    model = onnx.shape_inference.infer_shapes(load_model(source))
+    known = {value.name: value for value in model.graph.value_info}
+    outputs = {value.name for value in model.graph.output}
+    for name in names:
+        if name not in known and name not in outputs:
+            raise ModelError(f"The model computes no tensor {name!r}.{did_you_mean(name, known)}")
+    model.graph.output.extend(known[name] for name in names if name not in outputs)
+    return model
 
 
 def _tap(source: ModelSource, names: Sequence[str] | None) -> Callable[[Feed], dict[str, Array]]:

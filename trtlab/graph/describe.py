@@ -56,7 +56,9 @@ def _dtype_name(code: int) -> str:
 def spec_of(value: onnx.ValueInfoProto) -> TensorSpec:
     tensor = value.type.tensor_type
     shape = (
-        axis.dim_value if axis.HasField("dim_value") and axis.dim_value >= 0 else axis.dim_param or "?"
+        axis.dim_value
+        if axis.HasField("dim_value") and axis.dim_value >= 0
+        else axis.dim_param or "?"
         for axis in tensor.shape.dim
     )
     return TensorSpec(value.name, _dtype_name(tensor.elem_type), tuple(shape))

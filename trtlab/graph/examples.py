@@ -52,10 +52,10 @@ class Sketch:
 
     def noise(self, *shape: int) -> Array:
         """Random weights, scaled so that a product with them keeps its size."""
-        return (self._random.standard_normal(shape) / np.sqrt(shape[0])).astype(np.float32)
+        return np.asarray(self._random.standard_normal(shape) / np.sqrt(shape[0]), np.float32)
 
 
-def encoder(layers: int = 2, width: int = 256, heads: int = 4) -> onnx.ModelProto:
+def encoder(layers: int = 2, width: int = 512, heads: int = 8) -> onnx.ModelProto:
     """A model with BERT's inputs and BERT's kinds of layer, and random weights."""
     net = Sketch()
 
@@ -87,7 +87,7 @@ def encoder(layers: int = 2, width: int = 256, heads: int = 4) -> onnx.ModelProt
     net.add("MatMul", x, net.noise(width, 2), name="logits")
     tokens = ("int64", ["batch", "sequence"])
     inputs = dict.fromkeys(("input_ids", "attention_mask", "token_type_ids"), tokens)
-    outputs = {"logits": ("float32", ["batch", "sequence", 2])}
+    outputs: Declared = {"logits": ("float32", ["batch", "sequence", 2])}
     return make_model(net.nodes, inputs, outputs, net.weights)
 
 
@@ -104,7 +104,9 @@ def squared_relu() -> onnx.ModelProto:
     """A model with a home-made operator, which no TensorRT knows."""
     nodes = [
         helper.make_node("Add", ["x", "bias"], ["shifted"], name="shift"),
-        helper.make_node("SquaredRelu", ["shifted"], ["y"], name="activation", domain="com.example"),
+        helper.make_node(
+            "SquaredRelu", ["shifted"], ["y"], name="activation", domain="com.example"
+        ),
     ]
     row = ("float32", [1, 4])
     model = make_model(nodes, {"x": row}, {"y": row}, {"bias": np.ones(4, np.float32)})
@@ -132,3 +134,9 @@ def with_determinants() -> onnx.ModelProto:
     net.add("MatMul", x, net.noise(256, 10), name="y")
     inputs, outputs = {"x": ("float32", [64, 256])}, {"y": ("float32", [64, 10])}
     return make_model(net.nodes, inputs, outputs, net.weights)
+
+
+def pass_through(shape: Sequence[int | str]) -> onnx.ModelProto:
+    """One ReLU from x to y."""
+    node = helper.make_node("Relu", ["x"], ["y"])
+    return make_model([node], {"x": ("float32", shape)}, {"y": ("float32", shape)})

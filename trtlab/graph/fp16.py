@@ -28,7 +28,10 @@ def to_fp16(source: ModelSource, keep_float: Collection[str] = ()) -> onnx.Model
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         half = convert_float_to_float16(
-            model, keep_io_types=True, node_block_list=list(keep_float), force_fp16_initializers=True
+            model,
+            keep_io_types=True,
+            node_block_list=list(keep_float),
+            force_fp16_initializers=True,
         )
     # The converter appends its casts at the end; TensorRT wants the nodes in running order.
     return close_graph(gs.import_onnx(half), like=original)

@@ -17,7 +17,9 @@ class Segment:
     in_tensorrt: bool
 
 
-def partition(node_count: int, refused: Collection[int], minimum_segment_size: int) -> list[Segment]:
+def partition(
+    node_count: int, refused: Collection[int], minimum_segment_size: int
+) -> list[Segment]:
     """TensorRT gets each run of supported nodes that is long enough to pay for its crossings."""
     if minimum_segment_size < 1:
         raise UsageError(f"minimum_segment_size is at least 1, not {minimum_segment_size}.")
@@ -49,4 +51,6 @@ def extract(model: onnx.ModelProto, nodes: range) -> onnx.ModelProto:
     try:
         return onnx.utils.Extractor(typed).extract_model(inputs, outputs)
     except (KeyError, ValueError) as error:
-        raise ModelError(f"The graph can't be cut where a tensor's type is unknown: {error}") from None
+        raise ModelError(
+            f"The graph can't be cut where a tensor's type is unknown: {error}"
+        ) from None

@@ -113,7 +113,9 @@ def to_qdq(
             "The ranges may be another model's: make this one's with `trtlab calibrate`."
         )
     if lacking:
-        message = f"No usable range for {listing(lacking)}: the layers that read them stay in float."
+        message = (
+            f"No usable range for {listing(lacking)}: the layers that read them stay in float."
+        )
         warnings.warn(message, stacklevel=2)
     restored: dict[str, Any] = {}
     for node, index in places:

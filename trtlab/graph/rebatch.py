@@ -55,7 +55,9 @@ def _check_same(original: onnx.ModelProto, freed: onnx.ModelProto, frozen: int) 
     for name, values in expected.items():
         tolerance = 1e-4 * float(np.abs(values.astype(np.float64)).max(initial=1e-30))
         if got[name].shape != values.shape or not np.allclose(got[name], values, 0, tolerance):
-            raise ModelError(f"With a free batch axis, {name} no longer has the same values. {cure}")
+            raise ModelError(
+                f"With a free batch axis, {name} no longer has the same values. {cure}"
+            )
 
 
 def free_batch(source: ModelSource) -> onnx.ModelProto:

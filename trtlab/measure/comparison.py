@@ -43,7 +43,9 @@ def _unusable(actual: Array, expected: Array) -> str | None:
     return None
 
 
-def _compare_one(actual: Array, expected: Array, rtol: float, atol: float) -> tuple[str | None, float]:
+def _compare_one(
+    actual: Array, expected: Array, rtol: float, atol: float
+) -> tuple[str | None, float]:
     if problem := _unusable(actual, expected):
         return problem, math.inf
     if actual.dtype.kind in "iu" and expected.dtype.kind in "iu":  # float64 would round them
@@ -64,7 +66,9 @@ def _compare_one(actual: Array, expected: Array, rtol: float, atol: float) -> tu
 def _named(actual: Outputs, expected: Outputs) -> tuple[Feed, Feed]:
     mappings = [side for side in (actual, expected) if isinstance(side, Mapping)]
     name = next(iter(mappings[0])) if mappings and len(mappings[0]) == 1 else "the output"
-    left, right = (side if isinstance(side, Mapping) else {name: side} for side in (actual, expected))
+    left, right = (
+        side if isinstance(side, Mapping) else {name: side} for side in (actual, expected)
+    )
     return left, right
 
 

@@ -15,6 +15,13 @@ TITLES = {
     "compute": "GPU Compute Time",
     "d2h": "D2H Latency",
 }
+_MEANINGS = {
+    "latency": "upload, compute and download of one query",
+    "enqueue": "the CPU handing the work to the GPU",
+    "h2d": "copying the inputs to the GPU",
+    "compute": "the GPU running the engine",
+    "d2h": "copying the outputs back",
+}
 _STAGE_OF = {title: stage for stage, title in TITLES.items()}
 _STAGE_OF |= {"Host Latency": "latency", "Host latency": "latency", "GPU Compute": "compute"}
 _NUMBER = r"(\d+(?:\.\d*)?(?:[eE][-+]?\d+)?)"
@@ -23,7 +30,9 @@ _LEVEL = re.compile(r"\[([VIWEF])\](?: |$)(?:\[TRT\] )?")
 _MARK = re.compile(r"&&&& (RUNNING|PASSED|FAILED)\b[^#]*(?:# (.*))?")
 _STATISTIC = re.compile(rf"(min|max|mean|median|percentile\(([\d.]+)%\)) = {_NUMBER} ms")
 _OLD_STATISTIC = re.compile(rf"(min|max|mean|median|percentile): {_NUMBER} ms(?: at ([\d.]+)%)?")
-_FORCED = re.compile(r"(?:for input: (.+?), but no|with dynamic shape: (.+?)\W*Automatically).*to: (\S+)")
+_FORCED = re.compile(
+    r"(?:for input: (.+?), but no|with dynamic shape: (.+?)\W*Automatically).*to: (\S+)"
+)
 _BINDING = re.compile(r"[Ii]nput binding for (.+) with dimensions (\S+)")
 _ASKED = re.compile(r"Input inference shape ?: (.+)=(\S+)")
 _FACTS = {"Selected Device: ": "gpu", "Precision: ": "precision", "TensorRT version: ": "version"}
@@ -135,3 +144,22 @@ def read_log(path: PathLike) -> list[Run]:
     wanted = "a trtexec log"
     text = decode_text(read_bytes(path, wanted, 1024), str(path), wanted, errors="replace")
     return parse_log(text, str(path))
+
+
+def explain_run(run: Run) -> str:
+    """A run in plain words."""
+    result = {True: "passed", False: "FAILED", None: None}[run.passed]
+    facts = {"result": result, "command": run.command, "TensorRT": run.version, "GPU": run.gpu}
+    facts["precision"] = run.precision
+    facts["shapes"] = ", ".join(f"{name}:{shape}" for name, shape in run.shapes.items())
+    if run.throughput_qps:
+        facts["throughput"] = (
+            f"{run.throughput_qps:,.6g} queries a second; a query is a whole batch"
+        )
+    for stage, statistics in run.times_ms.items():
+        shown = [
+            f"{key} {statistics[key]:.4g} ms" for key in ("median", "p99") if key in statistics
+        ]
+        facts[stage] = f"{', '.join(shown)}: {_MEANINGS[stage]}"
+    lines = [f"{label:<10} {text}" for label, text in facts.items() if text]
+    return "\n".join([*lines, *(f"note       {note}" for note in run.notes())])

@@ -35,10 +35,14 @@ def summarize(values: Sequence[float]) -> Summary:
     spread = math.sqrt(statistics.fmean((value - mean) ** 2 for value in values))
     variation = spread / mean if mean else 0.0
     p90, p95, p99 = tail
-    return Summary(min(values), max(values), mean, statistics.median(values), p90, p95, p99, variation)
+    return Summary(
+        min(values), max(values), mean, statistics.median(values), p90, p95, p99, variation
+    )
 
 
-def timing_warnings(enqueue_ms: float | None, compute_ms: float | None, variation: float) -> list[str]:
+def timing_warnings(
+    enqueue_ms: float | None, compute_ms: float | None, variation: float
+) -> list[str]:
     """trtexec's two cautions, from the median enqueue and compute times."""
     found = []
     if enqueue_ms and compute_ms and enqueue_ms > 0.8 * compute_ms:

@@ -122,7 +122,9 @@ class _Lane:
         began, ended = (1000 * (moment - zero_s) for moment in self.enqueued)
         at = self.events[1].time_since(zero)
         self.enqueued = None
-        return [Query(began, ended, at - h2d, at, at + compute, at + compute + d2h, h2d, compute, d2h)]
+        return [
+            Query(began, ended, at - h2d, at, at + compute, at + compute + d2h, h2d, compute, d2h)
+        ]
 
 
 def _run(

@@ -79,7 +79,9 @@ def _hex_of_range(max_range: float) -> str:
 def cache_from_ranges(ranges: Mapping[str, float], header: str | None = None) -> CalibrationCache:
     for name in ranges:
         if not name or name != name.strip() or "\n" in name or "\r" in name:
-            raise DataError(f"The tensor name {name!r} can't stand on a line of a cache. Rename it.")
+            raise DataError(
+                f"The tensor name {name!r} can't stand on a line of a cache. Rename it."
+            )
     hexes = {name: _hex_of_range(value) for name, value in ranges.items()}
     return CalibrationCache(header or make_header("EntropyCalibration2"), hexes)
 
@@ -148,7 +150,9 @@ def _gather(entries: Iterable[_Entry], name: str) -> dict[str, str]:
     for place, tensor, text in entries:
         first = places.setdefault(tensor, place)
         if int(hexes.setdefault(tensor, text), 16) != int(text, 16):
-            raise FileError(f"{name} gives {tensor!r} two values, on {first} and {place}. Keep one.")
+            raise FileError(
+                f"{name} gives {tensor!r} two values, on {first} and {place}. Keep one."
+            )
     if not hexes:
         raise FileError(f"{name} lists no tensors. The calibration that wrote it saw no data.")
     return hexes

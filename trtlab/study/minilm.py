@@ -20,7 +20,8 @@ def download_minilm() -> tuple[Path, Path]:
         raise UnavailableError(_INSTALL) from None
     try:
         model, tokenizer = (
-            Path(hf_hub_download(REPOSITORY, name)) for name in ("onnx/model.onnx", "tokenizer.json")
+            Path(hf_hub_download(REPOSITORY, name))
+            for name in ("onnx/model.onnx", "tokenizer.json")
         )
     except Exception as error:  # the client's errors vary with its HTTP library
         raise FileError(f"{REPOSITORY} can't be downloaded: {error}") from None

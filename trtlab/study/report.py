@@ -40,7 +40,9 @@ class Budget:
     top1_drop_points: float = 0.5
 
     def __post_init__(self) -> None:
-        if not all(x is None or x >= 0 for x in (self.latency_ms, self.error, self.top1_drop_points)):
+        if not all(
+            x is None or x >= 0 for x in (self.latency_ms, self.error, self.top1_drop_points)
+        ):
             raise UsageError("A budget must be a number, 0 or more.")
 
 
@@ -49,6 +51,7 @@ class Row:
     """One precision. What wasn't measured is None."""
 
     precision: str
+    converted: bool = False
     failure: str | None = None
     notes: list[str] = field(default_factory=list)
     plan_bytes: int | None = None
@@ -123,7 +126,9 @@ def _prepare(report: Report, data: Inputs | None, labels: Array | None) -> _Samp
     if data is None:
         if labels is not None:
             raise DataError("Labels were given without the data that they label.")
-        report.notes.append("No data was given: the inputs are random, and INT8's accuracy unknown.")
+        report.notes.append(
+            "No data was given: the inputs are random, and INT8's accuracy unknown."
+        )
         feed = random_feed(report.info.inputs, shapes)
         return _Samples(feed, feed, None, real=False)
     feed = fit_samples(data, report.info.inputs)
@@ -190,8 +195,9 @@ class _Study:
 
     def fill(self, row: Row) -> None:
         graph = self.convert(row.precision)
+        row.converted = graph is not self.model
         runs_here = not any(map(why_unmet, needs_of(row.precision)))
-        if not runs_here and row.precision == "int8" and graph is not self.model:
+        if not runs_here and row.precision == "int8" and row.converted:
             outputs = Reference(graph).run_all(self.samples.judged, min(self.batch, 50))
             self.judge(row, outputs, f"{Reference.source}, on the Q/DQ graph")
         if why_unmet("builder"):

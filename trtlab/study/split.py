@@ -80,6 +80,8 @@ def run_split(
             values |= run(feed)
             total_ms = compute_ms = _median_ms(run, feed)
             if isinstance(run, Runner):
-                compute_ms = bench(run, feed, warm_up_ms=10, duration_s=0.02).summary("compute").median
+                compute_ms = (
+                    bench(run, feed, warm_up_ms=10, duration_s=0.02).summary("compute").median
+                )
         times.append(SegmentTime(segment, total_ms, max(total_ms - compute_ms, 0)))
     return {value.name: values[value.name] for value in model.graph.output}, times

@@ -42,10 +42,15 @@ def sweep(
     with gpu_turn():
         for batch in batch_sizes:
             timing = bench(
-                runner, fill_batch(samples, batch), warm_up_ms=1000 * duration_s, duration_s=duration_s
+                runner,
+                fill_batch(samples, batch),
+                warm_up_ms=1000 * duration_s,
+                duration_s=duration_s,
             )
             latency = timing.summary("latency")
-            points.append(Point(batch, latency.median, timing.summary("compute").median, latency.p99))
+            points.append(
+                Point(batch, latency.median, timing.summary("compute").median, latency.p99)
+            )
     return tuple(points)
 
 
@@ -101,3 +106,13 @@ def digit_runs(precisions: Iterable[str], watch: Watcher | None = None) -> dict[
         else recorded_digits(precision)
         for precision in precisions
     }
+
+
+def query_times() -> tuple[list[float], str]:
+    """The latency in ms of 2,000 runs of one query of 32 digits, and where they come from."""
+    if not available("gpu"):
+        recording = recorded_measurement("query_times")
+        return list(recording.content), recording.label
+    with Runner(digit_plan()) as runner:
+        timing = bench(runner, load_digits().images[:32], duration_s=0, iterations=2000)
+    return [round(query.latency, 4) for query in timing.queries], timing.source

@@ -1,0 +1,297 @@
+# %% [markdown]
+# # 02 · Build and run
+#
+# People's first engine often returns all zeros, or the previous picture's answer, with no error
+# at all. Running one takes about ten calls, and leaving one out fails silently. So we will make
+# each by hand, once.
+#
+# **In 30 minutes you will:**
+#
+# - build an engine, and see what the builder did to your layers
+# - move a digit to the GPU and its answer back, with pycuda
+# - check the result against a second opinion
+
+# %%
+import time
+
+import numpy as np
+
+import trtlab
+from trtlab import exercise
+from trtlab.views import diagrams, digits, live, panels
+
+trtlab.begin("02_build_and_run")
+
+# %% [markdown]
+# ## Build
+#
+# To keep to one idea at a time, we freeze the batch at 1. Lesson 06 sets it free.
+
+# %% tags=["nbval-check-output"]
+model = trtlab.fix_batch(trtlab.DIGIT_MODEL, 1)
+info = trtlab.describe(model)
+print(*info.inputs, *info.outputs, sep="\n")
+
+# %%
+# %%needs builder
+trt, logger = trtlab.tensorrt(), trtlab.logger()
+
+builder = trt.Builder(logger)
+network = builder.create_network(trtlab.network_flags())
+parser = trt.OnnxParser(network, logger)
+assert parser.parse(model.SerializeToString())
+
+# %% [markdown]
+# A **kernel** is a function that runs on the GPU. (It has nothing to do with Jupyter's kernel.)
+# For each layer, TensorRT has many that give the same result by different routes, and it calls
+# each choice a **tactic**. The builder times them on your GPU and keeps the fastest, which is why
+# building is slow. TensorRT-RTX is the exception: it leaves the choice until the engine is
+# loaded.
+#
+# Some tactics need scratch memory, the **workspace**. Your limit on it, like every other wish,
+# goes in a **config**.
+
+# %%
+# %%needs builder
+config = builder.create_builder_config()
+config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, 256 * 2**20)  # a ceiling, in bytes
+config.builder_optimization_level = 1  # 0 to 5: how long to search. The default is 3.
+config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED  # keep the layers' details
+
+began = time.perf_counter()
+plan = builder.build_serialized_network(network, config)
+assert plan is not None  # a failed build returns None
+print(f"a plan of {plan.nbytes:,} bytes, in {time.perf_counter() - began:.1f} s")
+
+# %% [markdown]
+# ### Exercise: set the workspace
+
+
+# %%
+def limit_workspace(config: "trt.IBuilderConfig", mib: int) -> None:
+    """Let no layer use more than `mib` MiB of scratch memory."""
+    ...
+
+
+exercise("running.limit_workspace").check(limit_workspace)
+
+# %% [markdown]
+# ## Run
+#
+# The GPU has its own memory, and an engine reads and writes only that. In CUDA's words, your
+# computer is the **host** and the GPU is the **device**. So one answer is a round trip:
+
+# %%
+diagrams.flow(
+    "One digit's round trip",
+    {
+        "host input": "you fill it",
+        "device input": "memcpy_htod_async fills it",
+        "device output": "execute_async_v3 fills it",
+        "host output": "memcpy_dtoh_async fills it",
+    },
+    lit=["device input", "device output"],
+)
+
+# %% [markdown]
+# First load the plan. A **runtime** turns it into an **engine**, which holds the weights and
+# kernels. An **execution context** holds what one run needs, such as room for the tensors between
+# layers.
+
+# %%
+# %%needs gpu
+import pycuda.autoprimaryctx  # noqa: F401 (importing it joins the CUDA context that TensorRT uses)
+import pycuda.driver as cuda
+
+runtime = trt.Runtime(logger)
+engine = runtime.deserialize_cuda_engine(plan)
+context = engine.create_execution_context()
+assert context is not None
+
+names = [engine.get_tensor_name(i) for i in range(engine.num_io_tensors)]
+for name in names:
+    print(name, engine.get_tensor_mode(name).name, engine.get_tensor_shape(name))
+
+# %% [markdown]
+# Each input and output needs two **buffers**, one on each side. The host's should be **pinned**
+# (or "page-locked"): the operating system promises not to move it, so the GPU can copy it without
+# the CPU's help.
+
+# %%
+# %%needs gpu
+host, device = {}, {}
+for name in names:
+    host[name] = cuda.pagelocked_zeros(tuple(engine.get_tensor_shape(name)), np.float32)
+    device[name] = cuda.mem_alloc(host[name].nbytes)
+    assert context.set_tensor_address(name, int(device[name]))
+    print(f"{name}: {host[name].nbytes:,} bytes on each side")
+
+# %% [markdown]
+# ### Exercise: size a buffer
+#
+# A buffer that is too small raises no Python error: the engine just writes past its end.
+
+
+# %%
+def buffer_bytes(shape: tuple[int, ...], dtype: str) -> int:
+    """How many bytes a tensor of this shape and NumPy type takes."""
+    ...
+
+
+exercise("running.buffer_bytes").check(buffer_bytes)
+
+# %% [markdown]
+# Now the trip itself. A **stream** is a queue of work for the GPU. Each `_async` call adds a job
+# to it and returns at once, and `synchronize` waits until the queue is empty.
+
+# %% tags=["nbval-check-output"]
+test = trtlab.load_digits()
+print("The first two digits are labelled", test.labels[:2])
+
+# %%
+# %%needs gpu
+stream = cuda.Stream()
+
+host["image"][...] = test.images[:1]  # [...] fills the pinned array; a plain = would replace it
+cuda.memcpy_htod_async(device["image"], host["image"], stream)
+assert context.execute_async_v3(stream.handle)
+cuda.memcpy_dtoh_async(host["logits"], device["logits"], stream)
+stream.synchronize()
+
+logits = host["logits"].copy()  # the next run will overwrite the buffer
+assert logits.argmax() == test.labels[0]
+digits.prediction(test.images[0], logits, "")
+
+# %% [markdown]
+# ### Break it
+#
+# **Predict:** we put the second digit in the host buffer, and forget to upload it. Do we get an
+# error, zeros, or something else?
+
+# %%
+# %%needs gpu
+host["image"][...] = test.images[1:2]
+context.execute_async_v3(stream.handle)
+cuda.memcpy_dtoh_async(host["logits"], device["logits"], stream)
+stream.synchronize()
+
+assert host["logits"].argmax() == test.labels[0]
+print(f"We gave it a {test.labels[1]}, and it read a {host['logits'].argmax()}.")
+
+# %% [markdown]
+# The previous digit was still on the GPU, and the engine read that one again, with full
+# confidence.
+
+# %% [markdown]
+# ### Exercise: the round trip
+#
+# The buffers exist, and the context knows their addresses. Try it without looking back.
+
+
+# %%
+def infer(
+    context: "trt.IExecutionContext",
+    stream: "cuda.Stream",
+    host: dict[str, np.ndarray],
+    device: dict[str, int],
+) -> None:
+    """Take host["image"] through the engine, so that host["logits"] is ready on return."""
+    ...
+
+
+exercise("running.infer").check(infer)
+
+# %% [markdown]
+# ## Is it right?
+#
+# A plausible answer proves little, as we just saw. Compare all ten logits with ONNX Runtime's.
+
+# %% tags=["nbval-check-output"]
+expected = trtlab.Reference(model)(test.images[:1])["logits"]
+print("ONNX Runtime reads a", expected.argmax())
+
+# %%
+# %%needs gpu
+print("TensorRT:    ", np.array2string(logits[0, :5], precision=4))
+print("ONNX Runtime:", np.array2string(expected[0, :5], precision=4))
+trtlab.assert_close(logits, expected, rtol=0, atol=0.05)
+
+# %% [markdown]
+# Close, but probably not equal. Kernels add numbers in different orders, and recent GPUs multiply
+# 32-bit floats with fewer digits than a CPU does. Lesson 12 works out how close is close enough.
+
+# %% [markdown]
+# ### Exercise: measure the gap
+
+
+# %%
+def largest_error(got: np.ndarray, expected: np.ndarray) -> float:
+    """The largest difference between two arrays, whichever way it goes."""
+    ...
+
+
+exercise("running.largest_error").check(largest_error)
+
+# %% [markdown]
+# ## What did the builder do?
+#
+# **Predict:** there were 12 nodes. Will each `Relu` still be a layer of its own? The engine's
+# **inspector** can tell us.
+
+# %%
+# %%needs gpu
+from trtlab.engine.runtime import engine_layers  # a few lines around create_engine_inspector()
+
+nodes = [node.name for node in model.graph.node]
+layers = engine_layers(trtlab.Plan(bytes(plan)))
+links = [(i, j) for i, n in enumerate(nodes) for j, x in enumerate(layers) if n in x.details]
+assert any("conv2" in x.details and "relu2" in x.details for x in layers)
+diagrams.side_by_side(
+    "Lines that meet are layers that were fused",
+    {"ONNX nodes": nodes, "engine layers": [layer.name for layer in layers]},
+    links,
+)
+
+# %% [markdown]
+# A convolution and its ReLU have been **fused** into one kernel, so the tensor between them is
+# never written to memory. You may also see layers that you didn't ask for, which rearrange a
+# tensor into the layout that the next kernel likes.
+#
+# ## The short way
+#
+# You have now written all that `trtlab.build` and `trtlab.Runner` do, apart from checking your
+# inputs and keeping plans on disk. Run `trtlab.Runner??` in a cell to read the source.
+
+# %%
+# %%needs gpu
+with trtlab.Runner(trtlab.build(model, settings=trtlab.Settings(optimization_level=1))) as runner:
+    assert runner(test.images[1:2])["logits"].argmax() == test.labels[1]
+    with trtlab.expect_error():
+        runner(test.images[1:2].astype(np.float64))
+
+# %% [markdown]
+# ## Play
+#
+# So far every number has been a 32-bit float, **FP32**. A GPU is quicker with 16-bit ones,
+# **FP16**. The choice is called the **precision**.
+#
+# Switch it below: does the answer change? Then raise the batch size: do 16 digits take 16 times
+# as long as one? The first run builds two engines.
+
+# %%
+from trtlab.study.sweeps import digit_runs
+
+panels.digit_panel(digit_runs(["fp32", "fp16"], live.Bars()))
+
+# %% [markdown]
+# ## Key points
+#
+# - Network + config → plan → engine → execution context.
+# - The builder chooses a tactic for each layer, and fuses layers.
+# - A run is upload, execute, download, wait. Leave one out, and you get old data, not an error.
+# - Trust an engine only after you have compared its output with another runtime's.
+
+# %% [markdown]
+# Previous: [01 Importing ONNX](01_onnx_import.ipynb) ·
+# Next: [03 Saving and loading](03_serialization.ipynb) ·
+# [Course map](00_start_here.ipynb)

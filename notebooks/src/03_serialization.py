@@ -1,0 +1,300 @@
+# %% [markdown]
+# # 03 · Saving and loading
+#
+# Your service takes minutes to start, because it builds its engine every time. So you save the
+# plan and ship that. It works for a month, until somebody upgrades the server and the only clue
+# is `'NoneType' object has no attribute 'create_execution_context'`.
+#
+# **In 20 minutes you will:**
+#
+# - save a plan, and run it in another process
+# - see what loading saves, and what two caches save
+# - tell the reasons apart when a plan won't load
+
+# %%
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+import trtlab
+from trtlab import exercise
+from trtlab.views import charts, diagrams
+
+trtlab.begin("03_serialization")
+folder = trtlab.scratch_folder()
+model = trtlab.fix_batch(trtlab.DIGIT_MODEL, 1)
+image = trtlab.load_digits().images[:1]
+
+# %%
+diagrams.flow(
+    "Build once, load many times",
+    {
+        "ONNX model": "portable: keep this one",
+        "build": "slow: once for each GPU and version",
+        "plan file": "weights and compiled kernels",
+        "load": "quick: at every start",
+    },
+    lit=["plan file"],
+)
+
+# %% [markdown]
+# ## Save
+#
+# To **serialize** something is to turn it into bytes. The builder's result already is bytes, so
+# saving is just writing. (People name these files `.plan`, `.engine` or `.trt`. They are all the
+# same thing.)
+
+# %%
+# %%needs builder
+from trtlab.engine.parse import parse  # the three calls of lesson 01
+
+trt, logger = trtlab.tensorrt(), trtlab.logger()
+parsed = parse(model)
+config = parsed.builder.create_builder_config()
+config.builder_optimization_level = 1
+
+began = time.perf_counter()
+plan = parsed.builder.build_serialized_network(parsed.network, config)
+build_s = time.perf_counter() - began
+
+path = folder / "digits.plan"
+print(f"{path.write_bytes(plan):,} bytes written")
+
+# %% [markdown]
+# ### Exercise: save without losing anything
+#
+# Yesterday's plan is at `path`, and production is using it.
+
+
+# %%
+def save_plan(
+    builder: "trt.Builder",
+    network: "trt.INetworkDefinition",
+    config: "trt.IBuilderConfig",
+    path: Path,
+) -> bool:
+    """Build the network and write its plan to `path`. If the build fails, leave the file alone."""
+    ...
+
+
+exercise("plans.save_plan").check(save_plan)
+
+# %% [markdown]
+# ## Load
+#
+# **Predict:** is loading twice as quick as building, ten times, or a hundred?
+
+# %%
+# %%needs gpu
+runtime = trt.Runtime(logger)
+
+began = time.perf_counter()
+engine = runtime.deserialize_cuda_engine(path.read_bytes())
+loaded = time.perf_counter()
+context = engine.create_execution_context()
+ready = time.perf_counter()
+
+assert context is not None
+times = {"build": build_s, "load the plan": loaded - began, "make a context": ready - loaded}
+charts.bars("From a file to a ready engine", times, "seconds")
+
+# %% [markdown]
+# (With TensorRT-RTX the long bar may be the last one. We come to that below.)
+#
+# The real test is a new process, which has no builder, no parser and no ONNX file.
+
+# %%
+# %%needs gpu
+script = """
+import sys, numpy, trtlab
+image = trtlab.load_digits().images[:1]
+with trtlab.Runner(sys.argv[1]) as runner:
+    numpy.save(sys.argv[2], runner(image)["logits"])
+"""
+subprocess.run([sys.executable, "-c", script, path, folder / "logits.npy"], check=True)
+
+with trtlab.Runner(path) as runner:
+    here, there = runner(image)["logits"], np.load(folder / "logits.npy")
+trtlab.assert_close(there, here, rtol=0, atol=0.01)
+print("largest difference between the two processes:", np.abs(here - there).max())
+
+# %% [markdown]
+# ## When you must build again
+#
+# A **timing cache** keeps the builder's measurements of tactics, so that the next build of
+# similar layers can skip them.
+
+
+# %%
+# %%needs gpu
+def timed_build(cached: bytes) -> tuple[float, bytes]:
+    config = parsed.builder.create_builder_config()
+    config.builder_optimization_level = 1
+    cache = config.create_timing_cache(cached)
+    config.set_timing_cache(cache, ignore_mismatch=False)
+    began = time.perf_counter()
+    assert parsed.builder.build_serialized_network(parsed.network, config) is not None
+    return time.perf_counter() - began, bytes(cache.serialize())
+
+
+cold_s, cached = timed_build(b"")
+warm_s, _ = timed_build(cached)
+charts.bars("Building twice", {"empty cache": cold_s, "filled cache": warm_s}, "seconds")
+
+# %% [markdown]
+# TensorRT-RTX times no tactics, so there the cache does nothing. It compiles its kernels when you
+# make a context, and keeps them in a **runtime cache** instead.
+
+
+# %%
+# %%needs gpu runtime_cache
+def timed_context(cached: bytes) -> tuple[float, bytes]:
+    engine = runtime.deserialize_cuda_engine(path.read_bytes())
+    runtime_config = engine.create_runtime_config()
+    cache = runtime_config.create_runtime_cache()
+    if cached:
+        assert cache.deserialize(cached)
+    runtime_config.set_runtime_cache(cache)
+    began = time.perf_counter()
+    assert engine.create_execution_context(runtime_config) is not None
+    return time.perf_counter() - began, bytes(cache.serialize())
+
+
+cold_s, kernels = timed_context(b"")
+warm_s, _ = timed_context(kernels)
+charts.bars("Making a context twice", {"empty cache": cold_s, "filled cache": warm_s}, "seconds")
+
+# %% [markdown]
+# ## Break it: three plans that won't load
+#
+# One was cut short in a copy, one is really an ONNX file, and one has been given the opening tag
+# of another edition. Each time, the call returns `None`, and the reason is only in the log.
+
+# %%
+# %%needs gpu
+good = path.read_bytes()
+other_tag = b"vtrt" if good.startswith(b"ftrt") else b"ftrt"
+broken = {
+    "cut short": good[: len(good) // 2],
+    "an ONNX file": model.SerializeToString(),
+    "another edition": other_tag + good[4:],
+}
+for fault, data in broken.items():
+    print(f"{fault}:", file=sys.stderr)
+    assert runtime.deserialize_cuda_engine(data) is None
+
+# %% [markdown]
+# | The log says | It means | Do this |
+# |:--|:--|:--|
+# | `size == blobSize` | the file is cut short | copy it again |
+# | `magicTag` | not a plan, or a very different TensorRT's | check the path, then build again |
+# | `version tag`, `not compatible with this version` | another TensorRT version | build again with this one |
+# | `incompatible device`, `compute` | another kind of GPU | build again on this one |
+#
+# By default, a plan belongs to one version of TensorRT and one kind of GPU. TensorRT-RTX's plans
+# can move between the GPUs that it supports.
+
+# %% [markdown]
+# ### Exercise: fail where the fault is
+
+
+# %%
+def load_engine(runtime: "trt.Runtime", path: Path) -> "trt.ICudaEngine":
+    """The engine in a plan file. Raise ValueError if it won't load."""
+    ...
+
+
+exercise("plans.load_engine").check(load_engine)
+
+# %% [markdown]
+# ## Write down where it came from
+#
+# Two of those three messages were alike, and none said who built the plan. So `Plan.save` writes
+# the plan, unchanged, and a small **origin file** beside it.
+
+# %%
+# %%needs builder
+saved = folder / "saved.plan"
+trtlab.build(model, settings=trtlab.Settings(optimization_level=1)).save(saved)
+print(trtlab.load_plan(saved).origin)
+print("checksum  ", json.loads(Path(f"{saved}.json").read_text())["sha256"])
+
+# %%
+# %%needs builder
+from dataclasses import replace
+
+from trtlab.engine.editions import Edition
+from trtlab.engine.runtime import why_foreign
+
+origin = trtlab.build(model, settings=trtlab.Settings(optimization_level=1)).origin
+print(
+    why_foreign(replace(origin, edition=Edition("tensorrt", "8.2.3")))
+)  # as if from an old server
+
+saved.write_bytes(saved.read_bytes()[:5000])
+with trtlab.expect_error():
+    trtlab.load_plan(saved)
+
+# %% [markdown]
+# Even with no origin file and no GPU, a file's first bytes say a lot:
+
+# %% tags=["nbval-check-output"]
+from trtlab.files.reading import identify
+
+for data in (model.SerializeToString(), b"<!DOCTYPE html><title>404 Not Found", b"PK\x03\x04"):
+    print(identify(data))
+
+# %% [markdown]
+# A **checksum** catches the damage that a length can't. Change one letter, and all of it changes:
+
+# %% tags=["nbval-check-output"]
+import hashlib
+
+for data in (b"a plan", b"a plen"):
+    print(hashlib.sha256(data).hexdigest()[:32], data)
+
+# %% [markdown]
+# ### Exercise: check a download
+
+
+# %%
+def is_intact(data: bytes, origin: dict[str, str]) -> bool:
+    """Whether these bytes have the SHA-256 checksum that origin["sha256"] gives in hex."""
+    ...
+
+
+exercise("plans.is_intact").check(is_intact)
+
+# %% [markdown]
+# ## Load only plans that you trust
+#
+# A plan is compiled code, and loading it is like running a program. Here, a web page's worth of
+# text is turned away, but a plan made to do harm would not be:
+
+# %% tags=["nbval-check-output"]
+(folder / "download.plan").write_text("<!DOCTYPE html><title>Sign in</title>")
+try:
+    trtlab.load_plan(folder / "download.plan")
+except trtlab.TrtlabError as error:
+    print(str(error).replace(str(folder / "download.plan"), "download.plan"))
+
+# %% [markdown]
+# A checksum guards against accidents only: whoever can change the plan can change the file beside
+# it. If a stranger offers you a plan, ask for the ONNX model and build your own.
+#
+# ## Key points
+#
+# - Build once, load at every start, and keep the ONNX model: you will need to build again.
+# - `deserialize_cuda_engine` returns `None` on failure. Check it, and read the log.
+# - A timing cache shortens builds. TensorRT-RTX's runtime cache shortens start-up.
+# - `trtlab build --onnx=M --saveEngine=P` saves a plan, and `trtlab inspect P` says where it came
+#   from.
+
+# %% [markdown]
+# Previous: [02 Build and run](02_build_and_run.ipynb) ·
+# Next: [04 Watching a build](04_progress_monitor.ipynb) ·
+# [Course map](00_start_here.ipynb)

@@ -1,0 +1,320 @@
+# %% [markdown]
+# # 06 · Dynamic batching
+#
+# In [a thread on TensorRT's tracker](https://github.com/NVIDIA/TensorRT/issues/976), a user built
+# a BERT engine and timed it at 7 ms. Then they built one with dynamic shapes, got 20 ms, and
+# spent a month asking why. Dynamic shapes were not to blame. You are about to make the same
+# mistake, in a minute or so.
+#
+# **In 25 minutes you will:**
+#
+# - write a profile, and run one engine at many batch sizes
+# - choose a batch size from latency and throughput
+# - fall into the 1x1 trap, and climb out
+# - free a model whose batch is frozen
+
+# %%
+import numpy as np
+import onnx
+
+import trtlab
+from trtlab import exercise
+from trtlab.graph import examples
+from trtlab.views import charts, diagrams, live, panels
+
+trtlab.begin("06_dynamic_batching")
+test = trtlab.load_digits()
+quick = trtlab.Settings(optimization_level=1)
+
+# %% [markdown]
+# ## Min, opt and max
+#
+# In TensorRT the batch is just the first axis of a tensor. This is called **explicit batch**; old
+# guides that set a `max_batch_size` describe a mode that is gone.
+#
+# The builder can't time a tactic on a size called "batch". So for each dynamic input you give it
+# three real shapes, which make an **optimization profile**.
+
+# %%
+diagrams.flow(
+    "An optimization profile",
+    {
+        "min": "the smallest shape that the engine will take",
+        "opt": "the shape that its tactics are timed on: make it the usual one",
+        "max": "the largest shape: memory is set aside for it",
+    },
+    lit=["opt"],
+)
+
+# %%
+# %%needs builder
+from trtlab.engine.parse import parse  # the three calls of lesson 01
+
+trt = trtlab.tensorrt()
+parsed = parse(trtlab.DIGIT_MODEL)
+config = parsed.builder.create_builder_config()
+config.builder_optimization_level = 1
+
+profile = parsed.builder.create_optimization_profile()
+profile.set_shape("image", min=(1, 1, 28, 28), opt=(8, 1, 28, 28), max=(64, 1, 28, 28))
+config.add_optimization_profile(profile)
+
+plan = parsed.builder.build_serialized_network(parsed.network, config)
+assert plan is not None
+
+# %% [markdown]
+# Before each run, you tell the context the input's shape. It then works out the output's, which
+# tells you how large a buffer to give it.
+#
+# **Predict:** what happens at 65?
+
+# %%
+# %%needs gpu
+runtime = trt.Runtime(trtlab.logger())
+engine = runtime.deserialize_cuda_engine(plan)
+context = engine.create_execution_context()
+
+for batch in (1, 8, 64, 65):
+    accepted = context.set_input_shape("image", (batch, 1, 28, 28))
+    assert accepted == (batch <= 64)
+    print(f"batch {batch}: {accepted}, and logits is {context.get_tensor_shape('logits')}")
+
+# %% [markdown]
+# No exception: just `False`, a line in the log, and a context that keeps the shape it had before.
+# Remember that.
+
+# %% [markdown]
+# ### Exercise: write a profile
+
+
+# %%
+def add_profile(
+    builder: "trt.Builder", config: "trt.IBuilderConfig", usual: int, most: int
+) -> "trt.IOptimizationProfile":
+    """Add, and return, a profile that takes 1 to `most` digits and is tuned for `usual`."""
+    ...
+
+
+exercise("batching.add_profile").check(add_profile)
+
+# %% [markdown]
+# ## Which batch size?
+#
+# **Predict:** from batch 1 to batch 16, does latency grow 16 times? And does throughput grow for
+# ever?
+
+# %%
+from trtlab.study.sweeps import digit_runs
+
+runs = digit_runs(["fp32", "fp16"], live.Bars())
+panels.batch_panel(runs)
+
+# %% [markdown]
+# At first the GPU is mostly idle, so extra samples are nearly free. Once it is full, latency
+# grows in step with the batch, and throughput levels off. (Each tick on the batch axis is four
+# times the last.) Notice too where FP16 starts to pay.
+
+# %% [markdown]
+# ### Exercise: spend a latency budget
+
+
+# %%
+def best_batch(latency_ms: dict[int, float], budget_ms: float) -> int | None:
+    """The batch size with the most samples a second within the budget, or None if none is."""
+    ...
+
+
+exercise("batching.best_batch").check(best_batch)
+
+# %% [markdown]
+# ## The 1x1 trap
+#
+# Text models have two dynamic axes: the batch, and the length of the **sequence** of tokens, or
+# pieces of words. This one is shaped like a small BERT.
+
+# %% tags=["nbval-check-output"]
+encoder = examples.encoder()
+inputs = trtlab.describe(encoder).inputs
+print(*inputs, sep="\n")
+
+# %% [markdown]
+# If you give `trtexec` no shapes, it sets every dynamic axis to 1, and says so once in a long
+# log: `Automatically overriding shape to: 1x1`. Let us build that engine, ask it for 32 sequences
+# of 128 tokens, and not look at what `set_input_shape` returns.
+
+# %%
+from trtlab.graph.feeds import random_feed
+
+
+def tokens(batch: int, length: int) -> dict[str, np.ndarray]:
+    return random_feed(inputs, {spec.name: (batch, length) for spec in inputs})
+
+
+def encoder_plan(*shapes: tuple[int, int], settings: trtlab.Settings = quick) -> trtlab.Plan:
+    """A plan whose three inputs all have this (min, opt, max)."""
+    profiles = [{spec.name: shapes for spec in inputs}]
+    return trtlab.build(encoder, profiles=profiles, settings=settings, watch=live.Bars())
+
+
+# %%
+# %%needs gpu
+careless = trtlab.Runner(encoder_plan((1, 1), (1, 1), (1, 1)))
+with careless.staged(tokens(1, 1)):
+    careless.context.set_input_shape("input_ids", (32, 128))  # ignored, and we don't look
+    careless.compute()  # and it runs all the same
+trapped = trtlab.bench(careless, tokens(1, 1), duration_s=0.2)
+
+with trtlab.Runner(encoder_plan((1, 128), (32, 128), (64, 128))) as runner:
+    honest = trtlab.bench(runner, tokens(32, 128), duration_s=0.2)
+
+times = {
+    f"really ran {t.shapes['input_ids']}": t.summary("compute").median for t in (trapped, honest)
+}
+assert honest.summary("compute").median > trapped.summary("compute").median
+charts.bars('Two engines "at 32x128"', times, "GPU compute (ms)")
+
+# %% [markdown]
+# The fast engine was doing one token's work in place of 4,096. That was the whole mystery. Our
+# tools refuse both halves of the trap:
+
+# %%
+with trtlab.expect_error():
+    trtlab.build(encoder)
+
+# %%
+# %%needs gpu
+with trtlab.expect_error():
+    careless(tokens(32, 128))
+careless.close()
+
+# %% [markdown]
+# ### Exercise: inside or outside?
+
+
+# %%
+def fits(shape: tuple[int, ...], low: tuple[int, ...], high: tuple[int, ...]) -> bool:
+    """Whether a profile from `low` to `high` takes this shape, which has the same rank."""
+    ...
+
+
+exercise("batching.fits").check(fits)
+
+# %% [markdown]
+# ## Does opt matter?
+#
+# That user went on to try five profiles, named here by their min, opt and max batch. Let us do
+# the same, at 128 tokens. The first run builds four more engines.
+#
+# **Predict:** which cells will be refused? Will the engine tuned for 1 be slower at 32?
+
+# %%
+# %%needs gpu
+table = {}
+for batches in live.track([(1, 1, 1), (1, 1, 64), (1, 8, 64), (1, 32, 64), (32, 32, 32)], "Engine"):
+    row = table["-".join(map(str, batches))] = {}
+    with trtlab.Runner(encoder_plan(*((batch, 128) for batch in batches))) as runner:
+        for batch in (1, 32):
+            try:
+                timing = trtlab.bench(runner, tokens(batch, 128), duration_s=0.2)
+                row[str(batch)] = timing.summary("compute").median
+            except trtlab.TrtlabError:
+                row[str(batch)] = None
+
+assert sum(ms is None for row in table.values() for ms in row.values()) == 2
+charts.grid("GPU compute", table, "profile: min-opt-max", "batch that ran", "ms")
+
+# %% [markdown]
+# Compare down each column, and then across. The profile can move the time, but the shape that
+# runs moves it far more. A wide range costs little.
+#
+# They also raised the workspace limit. It is a ceiling and not a speed dial: too low, and tactics
+# are ruled out until none is left; high enough, and more changes nothing.
+
+# %%
+# %%needs gpu
+from trtlab.engine.editions import working_memory_bytes
+
+shapes = (1, 128), (32, 128), (64, 128)
+with trtlab.expect_error():
+    encoder_plan(*shapes, settings=trtlab.Settings(workspace_mib=1, optimization_level=1))
+
+for limit in (1024, None):
+    settings = trtlab.Settings(workspace_mib=limit, optimization_level=1)
+    with trtlab.Runner(encoder_plan(*shapes, settings=settings)) as runner:
+        ms = trtlab.bench(runner, tokens(32, 128), duration_s=0.2).summary("compute").median
+        used_mib = working_memory_bytes(runner.engine) / 2**20
+    print(f"limit {limit or 'none'}: {ms:.2f} ms, with {used_mib:.0f} MiB of working memory")
+
+# %% [markdown]
+# ## Freeing a frozen batch
+#
+# Exporting again is best. When you can't, the tempting fix is to rename the input's first axis.
+# **Predict:** is that enough?
+
+# %%
+frozen = examples.frozen_classifier()
+renamed = examples.frozen_classifier()
+renamed.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch"
+
+with trtlab.expect_error():
+    trtlab.Reference(renamed)(test.images[:4])
+
+# %% [markdown]
+# The `1` is also in a `Reshape`'s constant, and in the output. `trtlab.free_batch` changes all
+# three. In a `Reshape`, -1 means "whatever is left".
+
+# %% tags=["nbval-check-output"]
+freed = trtlab.free_batch(frozen)
+for model in (frozen, freed):
+    (shape,) = (w for w in model.graph.initializer if w.data_type == onnx.TensorProto.INT64)
+    info = trtlab.describe(model)
+    print(info.inputs[0], "| Reshape to", onnx.numpy_helper.to_array(shape), "|", info.outputs[0])
+
+# %% [markdown]
+# An edit like this can go wrong quietly, by mixing samples together. So compare one batch of four
+# with four runs of the original. (`free_batch` has done so already, on random inputs.)
+
+# %% tags=["nbval-check-output"]
+one_by_one = trtlab.Reference(frozen).run_all(test.images[:4])
+together = trtlab.Reference(freed)(test.images[:4])
+print("the same:", trtlab.compare(together, one_by_one, rtol=0, atol=1e-4).passed)
+
+# %% [markdown]
+# ## Optional: the other "dynamic batching"
+#
+# In a server such as Triton, the term means something else: holding single requests for a moment,
+# to run them as one batch. Here is a simulated queue, fed with the latencies measured above, at
+# three times the load that batch 1 could carry.
+
+# %%
+from trtlab.study.serving import simulate
+
+points = runs["fp32"].points
+load = 3 * points[0].samples_per_s
+rows = [("no batching", simulate(points, load, 0, max_batch=1))]
+rows += [(f"wait up to {ms} ms", simulate(points, load, ms)) for ms in (0, 0.5, 1, 2, 5)]
+
+from trtlab.views.notes import Table
+
+Table(
+    ["policy", "mean batch", "requests a second", "p99 (ms)"],
+    [[k, f"{s.mean_batch:.1f}", f"{s.requests_per_s:,.0f}", f"{s.p99_ms:,.2f}"] for k, s in rows],
+    f"Simulated, for {load:,.0f} requests a second. Latencies: {runs['fp32'].source}.",
+)
+
+# %% [markdown]
+# Without batching, the queue grows without end. Merely taking whatever has piled up is enough to
+# keep pace. Waiting longer makes larger batches, which leaves the GPU more room, and every
+# request pays for it in latency.
+#
+# ## Key points
+#
+# - A dynamic input needs a profile. Make opt your usual shape.
+# - Check what `set_input_shape` returns, and report the shape that really ran.
+# - Throughput levels off, and latency doesn't: take the best batch within your budget.
+# - In a terminal: `trtlab build --onnx=M --minShapes=... --optShapes=... --maxShapes=...`
+
+# %% [markdown]
+# Previous: [05 Measuring honestly](05_measuring.ipynb) ·
+# Next: [07 Profiles from traffic](07_profile_generation.ipynb) ·
+# [Course map](00_start_here.ipynb)

@@ -1,0 +1,246 @@
+# %% [markdown]
+# # 07 · Profiles from traffic
+#
+# Lesson 06 assumed that you know your min, opt and max. Often nobody does. But you do have real
+# inputs, and their shapes can write the profiles for you.
+#
+# **In 20 minutes you will:**
+#
+# - collect the shapes that an input function yields
+# - turn them into profiles in two ways, and build one engine with several
+# - choose a profile for each input, and meet a shape that nobody saw
+
+# %%
+from collections.abc import Iterator
+
+import numpy as np
+
+import trtlab
+from trtlab import exercise
+from trtlab.graph import examples
+from trtlab.views import live, panels
+
+trtlab.begin("07_profile_generation")
+
+# %% [markdown]
+# ## Collect the shapes
+#
+# Our model adds up the squares in each row of a matrix of any size. An **input function** yields
+# examples of what it will be given. We keep only their shapes.
+
+# %% tags=["nbval-check-output"]
+model = examples.row_scorer()
+
+
+def input_function() -> Iterator[dict[str, np.ndarray]]:
+    for shape in [(2, 4), (3, 9), (64, 128), (3, 9)]:
+        yield {"x": np.ones(shape, np.float32)}
+
+
+seen = [{name: array.shape for name, array in feed.items()} for feed in input_function()]
+print(seen)
+
+# %% [markdown]
+# ## Two ways to cover them
+#
+# You can make **one profile for each shape**, with min = opt = max. Each gets tactics tuned for
+# just that shape, and nothing else will run.
+
+# %% tags=["nbval-check-output"]
+from trtlab.engine.profiles import covering_profile, profile_per_shape
+
+exact = profile_per_shape(seen)
+for index, profile in enumerate(exact):
+    print(index, profile["x"])
+
+# %% [markdown]
+# Or you can make **one range** that covers them all, tuned for the commonest. It is quicker to
+# build, and it takes the shapes in between.
+
+# %% tags=["nbval-check-output"]
+covering = covering_profile(seen)
+print(covering["x"], "with opt", covering["x"].opt)
+
+# %% [markdown]
+# **Predict:** which of the two takes 16x32? Which takes 1x4? Then try them.
+
+# %%
+panels.routing_panel({"one for each shape": exact, "one range": [covering]}, seen)
+
+# %% [markdown]
+# ### Exercise: the narrowest range
+
+
+# %%
+def cover(shapes: list[tuple[int, ...]]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The (min, max) of the narrowest profile that takes all of these shapes."""
+    ...
+
+
+exercise("profiles.cover").check(cover)
+
+# %% [markdown]
+# ## One engine, several profiles
+#
+# A config takes any number of profiles, numbered in the order in which you add them.
+
+# %%
+# %%needs builder
+from trtlab.engine.parse import parse  # the three calls of lesson 01
+
+trt = trtlab.tensorrt()
+parsed = parse(model)
+config = parsed.builder.create_builder_config()
+for ranges in exact:
+    profile = parsed.builder.create_optimization_profile()
+    profile.set_shape("x", *ranges["x"])
+    print("added profile", config.add_optimization_profile(profile))
+
+plan = parsed.builder.build_serialized_network(parsed.network, config)
+assert plan is not None
+
+# %% [markdown]
+# ### Exercise: one profile for each shape
+
+
+# %%
+def add_profiles(
+    builder: "trt.Builder", config: "trt.IBuilderConfig", shapes: list[tuple[int, ...]]
+) -> None:
+    """Add one exact profile for input "x" for each distinct shape."""
+    ...
+
+
+exercise("profiles.add_profiles").check(add_profiles)
+
+# %% [markdown]
+# ## Choose at run time
+#
+# TensorRT does not pick a profile for you. A context starts on profile 0, and stays there until
+# you move it.
+
+# %%
+# %%needs gpu
+import pycuda.autoprimaryctx  # noqa: F401 (joins TensorRT's CUDA context, as in lesson 02)
+import pycuda.driver as cuda
+
+runtime = trt.Runtime(trtlab.logger())
+engine = runtime.deserialize_cuda_engine(plan)
+context, stream = engine.create_execution_context(), cuda.Stream()
+
+before = context.set_input_shape("x", (3, 9))
+context.set_optimization_profile_async(1, stream.handle)
+after = context.set_input_shape("x", (3, 9))
+stream.synchronize()
+
+assert (before, after) == (False, True)
+print(f"3x9 on profile 0: {before}. On profile 1: {after}.")
+
+# %% [markdown]
+# `trtlab.Runner` asks the engine for its profiles, with `get_tensor_profile_shape`, and makes
+# that choice for each input. Switching has a cost, so a busy server keeps one context for each
+# profile.
+
+# %%
+# %%needs gpu
+runner = trtlab.Runner(trtlab.Plan(bytes(plan)))
+for feed in input_function():
+    score = runner(feed)["score"]
+    assert np.allclose(score, feed["x"].shape[1])
+    print(feed["x"].shape, "ran on profile", runner.profile)
+
+# %% [markdown]
+# ### Break it: a shape that nobody saw
+
+# %%
+# %%needs gpu
+with trtlab.expect_error():
+    runner(np.ones((4, 9), np.float32))
+runner.close()
+
+# %% [markdown]
+# The profiles are compiled into the plan. The only cure is another build, so leave a margin
+# around what you saw, or pad each input up to a shape that you have.
+
+# %% [markdown]
+# ### Exercise: route a batch
+
+
+# %%
+def choose(batch: int, profiles: list[tuple[int, int, int]]) -> int | None:
+    """The index of the (min, opt, max) that takes `batch` with the nearest opt, or None."""
+    ...
+
+
+exercise("profiles.choose").check(choose)
+
+# %% [markdown]
+# ## Why not separate engines?
+#
+# **Predict:** one digit engine with three profiles, against three engines with one each. Which
+# needs less disk? Which needs less GPU memory?
+
+# %%
+# %%needs gpu
+from trtlab.engine.device import used_memory_mib
+from trtlab.views.notes import Table
+
+images, sizes = trtlab.load_digits().images, (1, 32, 256)
+profiles = profile_per_shape({"image": images[:n].shape} for n in sizes)
+quick, rows = trtlab.Settings(optimization_level=1), []
+
+for label, groups in (("one engine", [profiles]), ("three engines", [[p] for p in profiles])):
+    plans = [
+        trtlab.build(trtlab.DIGIT_MODEL, profiles=g, settings=quick, watch=live.Bars())
+        for g in groups
+    ]
+    for _ in range(2):  # the first round also loads kernels, which stay loaded
+        before_mib = used_memory_mib()
+        runners = [trtlab.Runner(p) for p in plans]
+        for index, n in enumerate(sizes):
+            assert runners[index % len(runners)](images[:n])["logits"].shape == (n, 10)
+        held_mib = used_memory_mib() - before_mib
+        for each in runners:
+            each.close()
+    rows.append([label, f"{sum(len(p.data) for p in plans) / 2**20:.1f}", f"{held_mib:.0f}"])
+
+Table(["batches of 1, 32 and 256", "plans (MiB)", "GPU memory (MiB)"], rows)
+
+# %% [markdown]
+# Profiles can share weights, when their tactics store them in the same layout, and one context's
+# working memory serves whichever profile is active. How much that saves depends on the model and
+# the edition, which is why we measured.
+#
+# ## Optional: the best k profiles
+#
+# Real traffic has too many shapes for one profile each, and is too spread out for one range. In
+# between, choose *k* ranges. We count a request's **waste** as the elements by which it falls
+# short of its profile's max, order the shapes by size, and cut them into the *k* runs that waste
+# least.
+
+# %%
+random = np.random.default_rng(0)
+kinds = [((2, 8), 120), ((8, 32), 60), ((48, 128), 20)]  # (typical shape, requests)
+traffic = [
+    {"x": tuple(int(size * random.choice([0.5, 0.75, 1, 1.5])) for size in shape)}
+    for shape, count in kinds
+    for _ in range(count)
+]
+panels.waste_panel(traffic)
+
+# %% [markdown]
+# Find the *k* after which the waste stops falling quickly. Each further profile costs about as
+# much build time as the first, and there are now gaps between the ranges, where shapes are
+# refused.
+#
+# ## Key points
+#
+# - Let real inputs write your profiles, then add a margin.
+# - One engine can hold several profiles. You choose, with `set_optimization_profile_async`.
+# - Profiles can't be added after the build.
+# - In a terminal: `trtlab build --onnx=M --profile=0 --optShapes=... --profile=1 --optShapes=...`
+
+# %% [markdown]
+# Previous: [06 Dynamic batching](06_dynamic_batching.ipynb) ·
+# Next: [08 Quantization math](08_quantization_math.ipynb) ·
+# [Course map](00_start_here.ipynb)

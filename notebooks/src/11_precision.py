@@ -1,0 +1,254 @@
+# %% [markdown]
+# # 11 · Choosing a precision
+#
+# "Just turn on INT8, it's four times faster." Sometimes it is no faster at all. Sometimes FP16
+# returns NaN. And sometimes the accuracy that you measured is wrong in all three precisions
+# alike. Here you put numbers on the choice.
+#
+# **In 20 minutes you will:**
+#
+# - weigh FP32, FP16 and INT8 in accuracy, time and size
+# - check that an INT8 engine really is INT8
+# - find the layer where accuracy goes, and an FP16 overflow
+# - solve a puzzle that had NVIDIA's own sample reporting 75%
+
+# %%
+import numpy as np
+
+import trtlab
+from trtlab import exercise
+from trtlab.study.digits import build_for_digits, digit_cache, digit_model, digit_plan
+from trtlab.views import charts, digits, live, panels
+
+trtlab.begin("11_precision")
+test, model = trtlab.load_digits(), trtlab.DIGIT_MODEL
+
+# %% [markdown]
+# ## The table
+#
+# **Top-1** is the share of digits whose best score is the right one. **Top-5** is the share for
+# which it is among the best five.
+#
+# **Predict:** how much faster is INT8 at batch 256? And at batch 1? The first run builds three
+# engines.
+
+# %%
+from trtlab.study.sweeps import digit_runs
+
+runs = digit_runs(["fp32", "fp16", "int8"], live.Bars())
+assert all(run.score.top1 > 0.97 for run in runs.values())
+panels.precision_panel(runs)
+
+# %% [markdown]
+# Slide down to batch 1. A GPU that is mostly waiting for kernels to launch gains little from
+# quicker arithmetic, and INT8 has extra work in converting. The same holds for a narrow model at
+# any batch size.
+#
+# With 1,000 digits, one digit is a tenth of a point. A difference of one or two is chance.
+
+# %% [markdown]
+# ### Exercise: Top-k
+
+
+# %%
+def top_k(logits: np.ndarray, labels: np.ndarray, k: int) -> float:
+    """The fraction of rows whose label is among their k highest scores."""
+    ...
+
+
+exercise("precision.top_k").check(top_k)
+
+# %% [markdown]
+# ## Is it really INT8?
+#
+# A layer with a missing range stays in float, and the engine still builds. So ask the inspector
+# what each layer reads and writes.
+
+# %%
+# %%needs gpu int8
+from trtlab.engine.runtime import engine_layers
+from trtlab.views.notes import Table
+
+layers = engine_layers(digit_plan("int8"))
+assert sum(layer.reads == "int8" for layer in layers if "conv" in layer.details) >= 4
+Table(["layer", "reads", "writes"], [[x.name[-60:], x.reads, x.writes] for x in layers])
+
+# %% [markdown]
+# The Q/DQ nodes have been fused into their neighbours, and the data stays in int8 from one layer
+# to the next. A return to float in the middle would be the first place to look for lost speed.
+#
+# ## What changed?
+#
+# An unchanged score can hide changed answers. These are the digits on which the two graphs
+# disagree, followed by those that came nearest to it.
+
+# %%
+fp32 = trtlab.Reference(model).run_all(test.images)["logits"]
+int8 = trtlab.Reference(digit_model("int8")).run_all(test.images)["logits"]
+
+changed = fp32.argmax(axis=1) != int8.argmax(axis=1)
+best, second = np.sort(fp32, axis=1)[:, :-3:-1].T
+shown = np.lexsort((best - second, ~changed))[:12]
+captions = [f"{fp32[i].argmax()} → {int8[i].argmax()}\nis {test.labels[i]}" for i in shown]
+title = f"FP32 → INT8: {changed.sum()} of {len(changed):,} changed class"
+digits.gallery(title, test.images[shown], captions, "ONNX Runtime, CPU")
+
+# %% [markdown]
+# Quantization tips over only the close calls, and it can tip them either way.
+#
+# ## Which layer is sensitive?
+#
+# When INT8 does cost too much, seldom are all layers to blame. Quantize one at a time, and watch
+# the logits' relative error.
+
+# %% tags=["nbval-check-output"]
+from trtlab.graph.qdq import quantized_inputs
+
+names = list(quantized_inputs(model))
+print(names)
+
+# %%
+from trtlab.measure.comparison import relative_error
+
+
+def error_percent(keep_float: list[str]) -> float:
+    graph = trtlab.to_qdq(model, digit_cache().ranges, keep_float)
+    logits = trtlab.Reference(graph).run_all(test.images[:200])["logits"]
+    return 100 * relative_error(logits, fp32[:200])
+
+
+alone = {name: error_percent([other for other in names if other != name]) for name in names}
+worst = max(alone, key=alone.get)
+
+errors = {f"only {name}": error for name, error in alone.items()}
+errors |= {"all five": error_percent([]), f"all but {worst}": error_percent([worst])}
+assert errors[f"all but {worst}"] < errors["all five"]
+charts.bars(
+    "Which layers are quantized", errors, "relative error of the logits (%)", "ONNX Runtime, CPU"
+)
+
+# %% [markdown]
+# Leaving out one layer's Q/DQ pairs keeps it in float. That buys back accuracy and costs speed,
+# so time the result again.
+#
+# ## An FP16 overflow
+#
+# FP16 ends at 65,504, and nothing in FP32 training keeps activations below that. Here is a model
+# that gives the same FP32 answers as ours, with very loud insides.
+
+# %%
+from trtlab.graph.activations import activations
+from trtlab.graph.weights import scale_weights
+
+
+def turn_up(graph: object, gain: float) -> object:
+    """Make conv2 and conv3 each louder by `gain`, and conv4 and dense each that much quieter."""
+    up = {"conv2.weight": gain, "conv2.bias": gain, "conv3.weight": gain, "conv3.bias": gain**2}
+    down = {"conv4.weight": 1 / gain, "conv4.bias": gain, "dense.weight": 1 / gain}
+    return scale_weights(graph, up | down)
+
+
+loud, sample = turn_up(model, 256), test.images[:50]
+trtlab.assert_close(trtlab.Reference(loud)(sample), fp32[:50], rtol=0, atol=1e-3)
+
+# %%
+# %%needs gpu
+with trtlab.Runner(build_for_digits(trtlab.to_fp16(loud), live.Bars())) as runner:
+    logits = runner(sample)["logits"]
+print(trtlab.compare(logits, fp32[:50], rtol=0, atol=0.2))
+print("read correctly:", (logits.argmax(axis=1) == test.labels[:50]).sum(), "of 50")
+assert logits.shape == (50, 10)
+
+# %% [markdown]
+# Don't hunt for this by running the FP16 graph in ONNX Runtime: on a CPU it computes in FP32 on
+# the quiet, and hides the overflow. Look at the *FP32* activations, for any that FP16 could not
+# hold.
+
+# %%
+peaks = {name: np.abs(values).max() for name, values in activations(loud, sample).items()}
+peaks["FP16's limit"] = 65504
+charts.bars("The loud model", peaks, "largest magnitude (log scale)", "ONNX Runtime, CPU", log=True)
+
+# %% tags=["nbval-check-output"]
+print([name for name, peak in peaks.items() if peak > 65504])
+
+# %% [markdown]
+# ### Exercise: find the overflow
+
+
+# %%
+def overflowing(activations: dict[str, np.ndarray]) -> list[str]:
+    """The names of the tensors with a value that FP16 can't hold, in their order."""
+    ...
+
+
+exercise("precision.overflowing").check(overflowing)
+
+# %% [markdown]
+# There are two cures. You can keep those layers in FP32, with `trtlab.to_fp16(loud,
+# keep_float=[...])`. Or, since ReLU and pooling don't care about scale, you can turn one layer
+# down and a later one up, at no cost in speed:
+
+# %%
+# %%needs gpu
+with trtlab.Runner(build_for_digits(trtlab.to_fp16(turn_up(loud, 1 / 256)))) as runner:
+    comparison = trtlab.compare(runner(sample), fp32[:50], rtol=0, atol=0.2)
+assert comparison
+print(comparison)
+
+# %% [markdown]
+# ## The 0.75 puzzle
+#
+# Users of NVIDIA's INT8 sample once reported a Top-1 of 0.7487 and a Top-5 of exactly 0.75, in
+# all three precisions. This scorer has the same fault. It skips the first batches, which the
+# sample had used for calibration.
+
+
+# %% tags=["nbval-check-output"]
+def scorer(
+    logits: np.ndarray, k: int, batch_size: int = 25, skip: int = 10, batches: int = 40
+) -> float:
+    hits, batch = 0, 0
+    while batch < skip:
+        batch += 1
+    while batch < batches:
+        rows = slice(batch * batch_size, (batch + 1) * batch_size)
+        best = np.argsort(-logits[rows], axis=1)[:, :k]
+        hits += (best == test.labels[rows, None]).sum()
+        batch += 1
+    return hits / (batches * batch_size)
+
+
+perfect = np.eye(10)[test.labels]
+print(f"our model's Top-5: {scorer(fp32, 5):.2f}")
+print(f"a perfect model's Top-1: {scorer(perfect, 1):.2f}")
+
+# %% [markdown]
+# Three clues: the precision made no difference, the number is suspiciously round, and a perfect
+# model gets it too. How many images does the loop look at? How many does it divide by?
+
+# %% [markdown]
+# ### Exercise: a scorer that you can trust
+
+
+# %%
+def fair_score(right: np.ndarray, batch_size: int, skip: int, batches: int) -> float:
+    """Skip `skip` batches, then score up to `batches` more. `right` has a bool for each image."""
+    ...
+
+
+exercise("precision.fair_score").check(fair_score)
+
+# %% [markdown]
+# ## Key points
+#
+# - Try FP16 first: it needs no data. Take INT8 if you measure a gain at *your* batch size.
+# - Check the engine's layers, and look at the answers that changed.
+# - Find a sensitive layer by quantizing one at a time, and an overflow from FP32 activations.
+# - Test the scorer too: give it a perfect model.
+# - In a terminal: `trtlab mnist --score`
+
+# %% [markdown]
+# Previous: [10 Calibration](10_calibration.ipynb) ·
+# Next: [12 Testing a conversion](12_testing_conversions.ipynb) ·
+# [Course map](00_start_here.ipynb)

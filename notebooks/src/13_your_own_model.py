@@ -1,0 +1,241 @@
+# %% [markdown]
+# # 13 · Your own model
+#
+# Back at work, somebody will ask: "Should we put this model on TensorRT, and how?" A good answer
+# names a precision and a batch size, says what they cost in latency and accuracy, and comes with
+# the command that builds the engine.
+#
+# **In 20 minutes you will:**
+#
+# - take a model through every step of this workbook at once
+# - turn budgets into a recommendation
+# - leave with a map for old code, and an index of error messages
+
+# %%
+from pathlib import Path
+
+import numpy as np
+from IPython.display import display
+
+import trtlab
+from trtlab import exercise
+from trtlab.study.report import Budget, study_model
+from trtlab.views import diagrams, live, page
+
+trtlab.begin("13_your_own_model")
+
+# %%
+diagrams.flow(
+    "From a file to a decision",
+    {
+        "inspect": "inputs and operators (01)",
+        "convert": "FP16, and INT8 from data (08 to 10)",
+        "build": "with a profile (02, 06)",
+        "compare": "with ONNX Runtime (12)",
+        "sweep": "batch sizes (05, 06)",
+        "choose": "within your budgets (11)",
+    },
+    lit=["choose"],
+)
+
+# %% [markdown]
+# ## Bring a model
+#
+# Run the lesson once as it stands, with the digit model. Then come back and change this one cell.
+# `shapes` gives each dynamic input at the largest batch that you would consider. `data` and
+# `labels` may be `None`; but without data, nothing can be said of INT8's accuracy.
+
+# %% tags=["nbval-check-output"]
+model_path = trtlab.DIGIT_MODEL
+shapes = {"image": (256, 1, 28, 28)}
+test = trtlab.load_digits()
+data, labels = {"image": test.images}, test.labels
+
+print(trtlab.describe(model_path))
+
+# %% [markdown]
+# ## Set the budgets first
+#
+# Decide what you can afford before you see the results, or you will talk yourself into the
+# fastest. Latency is for the 99th percentile of a whole batch, and the error is relative to ONNX
+# Runtime's outputs.
+
+# %% tags=["nbval-check-output"]
+budget = Budget(latency_ms=0.25, error=0.05, top1_drop_points=0.5)
+print(budget)
+
+# %% [markdown]
+# ## Run the study
+#
+# **Predict** the winner. The first run builds three engines. Half of the data calibrates and the
+# other half judges, since a test on the calibration data would flatter INT8.
+
+# %%
+quick = trtlab.Settings(optimization_level=1)
+report = study_model(
+    model_path, shapes, data, labels, budget=budget, settings=quick, watch=live.Bars()
+)
+assert any(row.failure is None for row in report.rows)
+display(page.precision_rows(report), *page.report_charts(report), page.verdict(report))
+
+# %% [markdown]
+# With no GPU, the study still parses, calibrates, builds, and measures the Q/DQ graph's error.
+# But it times nothing and recommends nothing, because another machine's timings would say nothing
+# of your model.
+#
+# On a GPU, watch the choice move as the latency budget tightens:
+
+# %%
+# %%needs gpu
+from dataclasses import replace
+
+from trtlab.views.notes import Table
+
+fastest_ms = min(point.p99_ms for row in report.rows for point in row.points)
+rows = []
+for limit_ms in (100 * fastest_ms, 1.5 * fastest_ms, 0.5 * fastest_ms):
+    judged = replace(report, budget=replace(budget, latency_ms=limit_ms))
+    assert judged.choice is None or judged.choice[1].p99_ms <= limit_ms
+    rows.append([f"{limit_ms:.3g} ms", page.verdict(judged)])
+Table(["latency budget", "verdict"], rows)
+
+# %% [markdown]
+# ### Exercise: make the call
+
+
+# %%
+def recommend(
+    rows: list[tuple[str, int, float, float]], max_ms: float, max_error: float
+) -> tuple[str, int] | None:
+    """From (precision, batch, ms, error) rows, the (precision, batch) to deploy, or None."""
+    ...
+
+
+exercise("deploying.recommend").check(recommend)
+
+# %% [markdown]
+# ## Hand it over
+#
+# The whole study fits on one page, which needs no server and includes the command that builds the
+# recommended engine. Open `report.html` from the file list on the left.
+
+# %% tags=["nbval-check-output"]
+written = Path("report.html")
+written.write_text(page.report_page(report, Path(model_path).name), encoding="utf-8")
+print("wrote", written)
+
+# %% [markdown]
+# From a terminal, the same is:
+#
+# ```
+# trtlab report --onnx=model.onnx --shapes=image:256x1x28x28 --data=images.npy --labels=labels.npy \
+#               --maxLatency=0.25 --output=report.html
+# ```
+#
+# ## A real one: MiniLM
+#
+# [all-MiniLM-L6-v2](https://huggingface.co/Xenova/all-MiniLM-L6-v2) turns a sentence into an
+# **embedding**: a vector that lies near those of similar sentences. It has three INT64 inputs and
+# two dynamic axes, like the encoder of lesson 06. To study it, run `%pip install huggingface-hub
+# tokenizers` and set the switch. It downloads 90 MB, and can take some minutes.
+
+# %%
+TRY_MINILM = False
+
+if TRY_MINILM:
+    from trtlab.study.minilm import download_minilm, tokenize
+
+    minilm, tokenizer = download_minilm()
+    sentences = [  # put a few hundred of your own here
+        "The build took longer than the meeting.",
+        "Please reset my password.",
+        "Rain is expected in the north by evening.",
+        "Which train goes to the airport?",
+    ]
+    tokens = tokenize(tokenizer, sentences, length=32)
+    found = study_model(
+        minilm, dict.fromkeys(tokens, (32, 32)), tokens, settings=quick, watch=live.Bars()
+    )
+    display(page.precision_rows(found), *page.report_charts(found), page.verdict(found))
+
+# %% [markdown]
+# Expect INT8 to do badly here: transformers have a few very large activations, which one range
+# for a whole tensor serves poorly.
+#
+# Relative error is a general yardstick, and your task usually has a better one. MiniLM gives a
+# vector for each token. Users average them, leaving out the padding, and compare sentences by the
+# **cosine** of the angle between the averages. So that is what to check.
+
+# %% [markdown]
+# ### Exercise: from tokens to a sentence
+
+
+# %%
+def mean_pool(tokens: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Average (batch, sequence, width) vectors over the positions whose mask is 1."""
+    ...
+
+
+exercise("deploying.mean_pool").check(mean_pool)
+
+# %% [markdown]
+# ### Exercise: the worst sentence
+
+
+# %%
+def worst_cosine(a: np.ndarray, b: np.ndarray) -> float:
+    """The lowest cosine similarity between a row of `a` and the same row of `b`."""
+    ...
+
+
+exercise("deploying.worst_cosine").check(worst_cosine)
+
+# %% [markdown]
+# ## Old code, today's calls
+#
+# Much of what a search turns up was written for TensorRT 7 or 8.
+#
+# | You read | Write today | Lesson |
+# |:--|:--|:--|
+# | `builder.build_cuda_engine(network)`, `build_engine` | `build_serialized_network`, then `deserialize_cuda_engine` | [02](02_build_and_run.ipynb) |
+# | `max_workspace_size = n` | `config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, n)` | [02](02_build_and_run.ipynb) |
+# | `num_bindings`, `get_binding_name(i)` | `num_io_tensors`, `get_tensor_name(i)` | [02](02_build_and_run.ipynb) |
+# | `binding_is_input`, `get_binding_shape`, `get_binding_dtype` | `get_tensor_mode`, `get_tensor_shape`, `get_tensor_dtype` | [02](02_build_and_run.ipynb) |
+# | `execute_async_v2(bindings, stream)` | `set_tensor_address` for each tensor, then `execute_async_v3` | [02](02_build_and_run.ipynb) |
+# | `max_batch_size`, `--maxBatch`, `--batch` | a dynamic first axis and a profile | [06](06_dynamic_batching.ipynb) |
+# | `set_binding_shape(i, shape)` | `set_input_shape(name, shape)` | [06](06_dynamic_batching.ipynb) |
+# | `context.active_optimization_profile = i` | `set_optimization_profile_async(i, stream)` | [07](07_profile_generation.ipynb) |
+# | `fp16_mode = True`, `BuilderFlag.FP16` | casts in the graph | [08](08_quantization_math.ipynb) |
+# | `int8_mode`, `BuilderFlag.INT8`, calibrators, `dynamic_range` | Q/DQ pairs in the graph | [10](10_calibration.ipynb) |
+# | `UffParser`, `CaffeParser` | export to ONNX, and use `OnnxParser` | [01](01_onnx_import.ipynb) |
+#
+# ## When it says...
+#
+# The wording varies between versions, so search for the fragment.
+#
+# | The message has | It usually means | Lesson |
+# |:--|:--|:--|
+# | `Plugin not found`, `No importer registered` | an unsupported operator | [01](01_onnx_import.ipynb) |
+# | `Failed to open file`, while parsing | the external weights were left behind | [01](01_onnx_import.ipynb) |
+# | `INT64 weights` ... `cast down` | nothing to worry about | [01](01_onnx_import.ipynb) |
+# | `'NoneType' object has no attribute` | an earlier call failed, and returned `None` | [03](03_serialization.ipynb) |
+# | `magicTag`, `blobSize`, `version tag` | not a plan, cut short, or another version's | [03](03_serialization.ipynb) |
+# | `no optimization profile has been defined` | a dynamic input has no min, opt and max | [06](06_dynamic_batching.ipynb) |
+# | `Automatically overriding shape` | you are timing a size of 1 | [06](06_dynamic_batching.ipynb) |
+# | `Could not find any implementation` | often, too little workspace | [06](06_dynamic_batching.ipynb) |
+# | `does not satisfy any optimization profiles` | the shape is outside the active profile | [07](07_profile_generation.ipynb) |
+# | `Non-zero zero point` | the model was quantized asymmetrically | [08](08_quantization_math.ipynb) |
+# | `Missing scale and zero-point` | a tensor is not in the calibration cache | [09](09_calibration_cache.ipynb) |
+# | no message, but NaN in FP16 | an activation is over 65,504 | [11](11_precision.ipynb) |
+#
+# ## Key points
+#
+# - Set the budgets, measure on the GPU that you will deploy on, and take the highest throughput
+#   that fits.
+# - Judge accuracy on data that didn't calibrate, and by your task's own measure.
+# - Keep the ONNX model, the calibration data and the comparison test. The plan can always be
+#   built again.
+
+# %% [markdown]
+# Previous: [12 Testing a conversion](12_testing_conversions.ipynb) ·
+# [Course map](00_start_here.ipynb)

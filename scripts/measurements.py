@@ -1,0 +1,18 @@
+"""Record what the widgets show on a machine with no GPU. It needs a GPU that runs INT8.
+
+python -m scripts.measurements
+"""
+
+from trtlab.engine.capabilities import require
+from trtlab.engine.editions import live_source
+from trtlab.files.recordings import RECORDINGS
+from trtlab.files.stored import dump_stored
+from trtlab.files.writing import write_whole
+from trtlab.study.digits import PRECISIONS
+from trtlab.study.sweeps import digit_runs, query_times
+
+if __name__ == "__main__":
+    require("gpu", "int8")
+    found = {f"digits/{name}": run.as_recording() for name, run in digit_runs(PRECISIONS).items()}
+    found["query_times"] = {"source": live_source(), "content": query_times()[0]}
+    write_whole(RECORDINGS / "measurements.json", dump_stored({"recordings": found}))

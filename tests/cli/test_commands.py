@@ -1,0 +1,135 @@
+import json
+
+import numpy as np
+import pytest
+
+import trtlab
+from trtlab.cli.main import COMMANDS
+from trtlab.engine.capabilities import available
+from trtlab.files.locations import DATA
+
+MODEL = f"--onnx={trtlab.DIGIT_MODEL}"
+READERS = [
+    "inspect {}",
+    "build --onnx={}",
+    "bench --loadEngine={}",
+    "cache {}",
+    "log {}",
+    "calibrate --onnx={} --data=d --output=o",
+    "report --onnx={} --output=o",
+]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_flag_is_in_the_manual(cli, capsys, root, command):
+    import re
+
+    with pytest.raises(SystemExit):
+        cli(command, "--help")
+    flags = set(re.findall(r"--[a-zA-Z][\w-]+", capsys.readouterr().out)) - {"--help"}
+    manual = (root / "docs" / "commands.md").read_text(encoding="utf-8")
+    assert f"## {command}" in manual
+    assert [flag for flag in flags if flag not in manual] == []
+
+
+@pytest.mark.parametrize("line", READERS)
+def test_every_reader_names_a_missing_empty_or_wrong_file(cli, tmp_path, line):
+    files = {
+        "empty": b"",
+        "lfs": b"version https://git-lfs.github.com/spec/v1\n",
+        "png": b"\x89PNG\r\n",
+    }
+    for name, data in files.items():
+        (tmp_path / name).write_bytes(data)
+    causes = {
+        "missing": "does not exist",
+        ".": "is a folder",
+        "empty": "is empty",
+        "lfs": "Git LFS",
+        "png": "a picture",
+    }
+    for name, cause in causes.items():
+        assert cli(*line.format(name).split()).refused(cause)
+
+
+def test_doctor_gives_cures_and_fails_only_what_is_required(python):
+    result = python("-m", "trtlab", "doctor", "--json", TRTLAB_TENSORRT="none")
+    needs = json.loads(result.out)["needs"]
+    assert result.status == 0 and not any(need["met"] for need in needs.values())
+    assert (
+        python("-m", "trtlab", "doctor", TRTLAB_TENSORRT="none", TRTLAB_REQUIRE="gpu").status == 1
+    )
+    assert python("-m", "trtlab", "doctor", TRTLAB_TENSORRT="trt").refused("tensorrt-rtx")
+
+
+def test_with_no_gpu_bench_says_why(python):
+    result = python(
+        "-m", "trtlab", "bench", MODEL, "--shapes=image:1x1x28x28", CUDA_VISIBLE_DEVICES=""
+    )
+    assert result.refused("NVIDIA driver")
+
+
+def test_mnist_draws_the_digit_and_says_where_it_ran(cli, digits):
+    result = cli("mnist", "--index=0")
+    assert f"labelled {digits.labels[0]} and read as {digits.labels[0]}" in result.out
+    assert "@" in result.out and "#" * 30 in result.out
+    assert ("live" if available("gpu") else "ONNX Runtime, CPU") in result.out
+
+
+def test_mnist_scores_a_folder_of_idx_files(cli, tmp_path):
+    for part, kind in (("images", "idx3"), ("labels", "idx1")):
+        (tmp_path / f"t10k-{part}-{kind}-ubyte.gz").write_bytes(
+            (DATA / f"digits/test-{part}.idx.gz").read_bytes()
+        )
+    out = cli("mnist", "--score", "--datadir=nowhere", "--datadir", ".").out
+    rows = {line.split()[0]: line.split()[1] for line in out.splitlines()}
+    assert float(rows["FP32"][:-1]) > 98 and float(rows["INT8"][:-1]) > 98 and "1,000 digits" in out
+    assert cli("mnist", "--datadir=nowhere").refused("t10k-images-idx3-ubyte")
+
+
+def test_calibrate_then_cache(cli, tmp_path, digits):
+    np.savez(tmp_path / "d.npz", anything=digits.images[:10])
+    assert cli("calibrate", MODEL, "--data=d.npz", "--method=minmax", "--output=c").status == 0
+    found = json.loads(cli("cache", "c", MODEL, "--json").out)
+    assert (found["algorithm"], found["warnings"]) == ("MinMaxCalibration", [])
+    assert found["tensors"][0] == {
+        "name": "image",
+        "hex": "3c010204",
+        "scale": pytest.approx(1 / 127),
+        "max_range": pytest.approx(1),
+    }
+
+
+def test_cache_json_is_strict_and_names_cannot_steer_the_terminal(cli, tmp_path):
+    (tmp_path / "c").write_text("TRT-6001-MinMaxCalibration\na\x1b[2J: 7f800000\n")
+    found = json.loads(cli("cache", "c", "--json").out, parse_constant=pytest.fail)
+    assert (found["version"], found["tensors"][0]["scale"], len(found["warnings"])) == (
+        "6.0.1",
+        None,
+        1,
+    )
+    assert "\x1b" not in cli("cache", "c").out
+
+
+@pytest.mark.needs("gpu", "int8")
+def test_a_cache_that_tensorrt_wrote_builds_a_right_int8_engine(cli, corpus, tmp_path):
+    from trtlab.files.digits import find_digits
+
+    model, cache = corpus / "onnx/mnist-8.onnx", corpus / "calibration/mnist-8.entropy2.cache"
+    assert (
+        cli(
+            "build",
+            "--onnx",
+            model,
+            "--int8",
+            "--calib",
+            cache,
+            "--saveEngine=p",
+            "--builderOptimizationLevel=1",
+        ).status
+        == 0
+    )
+    public = find_digits([corpus / "mnist"])
+    with trtlab.Runner(tmp_path / "p") as runner:
+        (logits,) = runner.run_all(public.images).values()
+    assert (logits.argmax(1) == public.labels).sum() >= 9860

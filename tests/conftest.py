@@ -1,0 +1,103 @@
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import hypothesis
+import onnx
+import pytest
+
+from trtlab.cli.main import main
+from trtlab.engine.capabilities import available, why_unmet
+from trtlab.files.digits import load_digits
+
+ROOT = Path(__file__).resolve().parent.parent
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60
+)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("needs"):
+        if not available(*mark.args):
+            pytest.skip(next(filter(None, map(why_unmet, mark.args))))
+
+
+def reference_folder(name):
+    folder = ROOT.parent / "shared" / name
+    if not folder.is_dir():
+        pytest.skip(f"the public reference files ({name}) are not beside the checkout")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    return reference_folder("corpus")
+
+
+@pytest.fixture(scope="session")
+def api_lists():
+    return reference_folder("tensorrt-api")
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def digits():
+    return load_digits()
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(model, name="model.onnx"):
+        onnx.save(model, tmp_path / name)
+        return tmp_path / name
+
+    return save
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    def refused(self, *phrases):
+        """Exit status 2, and one message that has every phrase."""
+        assert self.status == 2, self
+        assert self.err.count("trtlab: ") == 1 and "Traceback" not in self.err, self.err
+        for phrase in phrases:
+            assert phrase in self.err, self.err
+        return True
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words):
+        status = main([str(word) for word in words])
+        return Result(status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def python():
+    """Run a new Python process, with extra environment variables."""
+
+    def run(*words, cwd=None, **variables):
+        command = [sys.executable, *map(str, words)]
+        environment = {**os.environ, "TRTLAB_REQUIRE": "", **variables}
+        done = subprocess.run(
+            command, cwd=cwd, env=environment, capture_output=True, encoding="utf-8"
+        )
+        return Result(done.returncode, done.stdout, done.stderr)
+
+    return run

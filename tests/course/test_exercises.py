@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+from trtlab.course.exercise import all_exercises, exercise
+from trtlab.course.record import NOT_TRIED, NOT_YET, SOLVED, UNAVAILABLE
+from trtlab.engine.capabilities import available
+from trtlab.files.errors import UsageError
+
+EVERY = [
+    pytest.param(e, id=name, marks=pytest.mark.needs(*e.needs))
+    for name, e in all_exercises().items()
+]
+
+
+def blank(*arguments):
+    """As a lesson leaves it."""
+    ...
+
+
+@pytest.mark.parametrize("found", EVERY)
+def test_the_solution_passes_and_the_blank_is_not_tried(found):
+    assert found.check(found.model_answer).state == SOLVED
+    assert found.check(blank).state == NOT_TRIED
+
+
+@pytest.mark.parametrize("found", EVERY)
+def test_each_mistake_gets_its_own_explanation(found):
+    assert len(found.mistakes) >= 2
+    for explanation, mistake in found.mistakes.items():
+        verdict = found.check(mistake)
+        assert verdict.state == NOT_YET
+        assert verdict.note.text.endswith(explanation)
+
+
+@pytest.mark.parametrize("found", EVERY)
+def test_a_constant_does_not_pass(found):
+    returned = []
+    found.cases()[0].observe(lambda *a: returned.append(found.model_answer(*a)) or returned[0])
+    constant = (
+        returned[0]
+        if isinstance(returned[0], int | float | str | list | tuple | dict | np.ndarray)
+        else 0
+    )
+    assert found.check(lambda *_: constant).state == NOT_YET
+
+
+def test_one_that_cannot_run_here_is_neither_solved_nor_failed():
+    found = exercise("running.infer")
+    verdict = found.check(found.model_answer)
+    assert verdict.state == (SOLVED if available("gpu") else UNAVAILABLE)
+    assert verdict.note.title in ("Solved.", "Needs a GPU.")
+
+
+def test_other_slips_get_plain_words():
+    def forgot(guesses, labels):
+        np.mean(guesses == labels)
+
+    check = exercise("start.accuracy").check
+    assert "`return` missing" in check(forgot).note.text
+    assert "ZeroDivisionError" in check(lambda *_: 1 / 0).note.text
+    assert "Expected 0.75" in check(lambda *_: "most").note.text
+    with pytest.raises(UsageError, match="uncalled"):
+        check(0.75)
+    with pytest.raises(UsageError, match=r"Did you mean start\.accuracy"):
+        exercise("start.acuracy")

@@ -1,0 +1,45 @@
+import pytest
+
+from scripts.notebooks import from_source
+from trtlab.course.needs import NeedsTransformer, needs_of
+from trtlab.files.errors import UsageError
+
+LESSON = "00_start_here"
+CELL = next(cell.source for cell in from_source(LESSON).cells if needs_of(cell.source))
+IN_IPYTHON = f"""
+import sys, trtlab
+from IPython.core.interactiveshell import InteractiveShell
+shell = InteractiveShell.instance()
+trtlab.begin({LESSON!r}); trtlab.begin({LESSON!r})
+sys.exit(not shell.run_cell(sys.argv[1]).success)
+"""
+
+
+def test_an_unmet_cell_shows_its_recording_under_a_banner(python):
+    result = python("-c", IN_IPYTHON, CELL, TRTLAB_TENSORRT="none")
+    assert result.status == 0
+    assert "Recorded." in result.out and "digits read correctly" in result.out
+
+
+def test_an_edited_cell_shows_no_old_output(python):
+    out = python("-c", IN_IPYTHON, CELL + " # edited", TRTLAB_TENSORRT="none").out
+    assert "Not run." in out and "read correctly" not in out
+
+
+def test_a_required_need_fails_instead_of_replaying(python):
+    result = python("-c", IN_IPYTHON, CELL, TRTLAB_TENSORRT="none", TRTLAB_REQUIRE="gpu")
+    assert result.status and "TRTLAB_REQUIRE asks for" in result.err
+
+
+@pytest.mark.needs("builder")
+def test_a_met_cell_runs_and_its_failure_is_a_failure(python):
+    result = python("-c", IN_IPYTHON, "%%needs builder\nprint(6 * 7)\n1 / 0")
+    assert result.status == 1 and ", live\n42" in result.out
+
+
+@pytest.mark.parametrize(
+    ("line", "phrase"), [("%%needs gpus", "Did you mean gpu"), ("%%needs", "Say what")]
+)
+def test_a_mistyped_need_is_explained(line, phrase):
+    with pytest.raises(UsageError, match=phrase):
+        NeedsTransformer(LESSON)([f"{line}\n", "pass\n"])

@@ -1,0 +1,101 @@
+"""Each TensorRT name that we use must exist in every edition where that code can run.
+
+An object's class is known from its variable's name, so keep to the names in CLASSES.
+"""
+
+import ast
+
+import pytest
+
+from scripts.notebooks import from_source
+from trtlab.course.needs import needs_of
+from trtlab.course.syllabus import LESSONS
+from trtlab.engine.editions import Edition
+
+EDITIONS = [Edition("tensorrt", v) for v in ("8.6", "10.16", "11.4")]
+EDITIONS += [Edition("tensorrt-rtx", v) for v in ("1.6", "1.7")]
+CLASSES = {
+    "builder": "Builder",
+    "config": "IBuilderConfig",
+    "network": "INetworkDefinition",
+    "parser": "OnnxParser",
+    "engine": "ICudaEngine",
+    "context": "IExecutionContext",
+    "runtime": "Runtime",
+    "_runtime": "Runtime",
+    "profile": "IOptimizationProfile",
+    "inspector": "EngineInspector",
+    "runtime_config": "IRuntimeConfig",
+    "get_error": "ParserError",
+    "get_layer": "ILayer",
+    "get_input": "ITensor",
+}
+NOT_TENSORRT = {"items", "values", "push", "pop"}  # our own profiles, and pycuda's context
+
+
+def offering(need):
+    return lambda edition: need in edition.needs_offered
+
+
+# Names in the package that stand behind a check of the edition.
+GUARDED = {
+    "NetworkDefinitionCreationFlag.STRONGLY_TYPED": lambda e: e.strongly_typed,
+    "ICudaEngine.device_memory_size_v2": lambda e: e.strongly_typed,
+    "NetworkDefinitionCreationFlag.EXPLICIT_BATCH": lambda e: not e.strongly_typed,
+    "ICudaEngine.device_memory_size": lambda e: not e.strongly_typed,
+    "BuilderFlag.FP16": lambda e: not e.strongly_typed,
+    "BuilderFlag.INT8": offering("calibrator"),
+    "IProgressMonitor": offering("progress"),
+    "IBuilderConfig.progress_monitor": offering("progress"),
+    "IInt8Calibrator": offering("calibrator"),
+    "IInt8EntropyCalibrator2": offering("calibrator"),
+    "IBuilderConfig.int8_calibrator": offering("calibrator"),
+    "IBuilderConfig.set_calibration_profile": offering("calibrator"),
+    "IBuilderConfig.get_calibration_profile": offering("calibrator"),
+}
+
+
+def dotted(node):
+    if isinstance(node, ast.Call):
+        return dotted(node.func)
+    if isinstance(node, ast.Attribute):
+        return [*dotted(node.value), node.attr]
+    return [node.id] if isinstance(node, ast.Name) else [""]
+
+
+def names_in(code):
+    for node in ast.walk(ast.parse(code)):
+        if isinstance(node, ast.Attribute):
+            parts = dotted(node)
+            on_a_result = isinstance(node.value, ast.Call) and len(parts) > 2
+            if parts[0] in ("trt", "tensorrt") and not on_a_result:
+                yield ".".join(parts[1:]).replace("ILogger.Severity.WARNING", "ILogger.Severity")
+            elif parts[-2] in CLASSES and node.attr not in NOT_TENSORRT:
+                yield f"{CLASSES[parts[-2]]}.{node.attr}"
+
+
+def listed(api_lists, edition):
+    return set((api_lists / f"{edition.package}-{edition.version}.txt").read_text().split())
+
+
+@pytest.mark.parametrize("edition", EDITIONS, ids=str)
+def test_the_package_uses_only_names_that_exist(root, api_lists, edition):
+    files = [p for p in (root / "trtlab").rglob("*.py") if p.parent.name != "cli"]
+    used = {name for path in files for name in names_in(path.read_text(encoding="utf-8"))}
+    assert len(used) > 70 and set(GUARDED) <= used
+    reachable = {name for name in used if GUARDED.get(name, bool)(edition)}
+    assert reachable - listed(api_lists, edition) == set()
+
+
+@pytest.mark.parametrize("edition", EDITIONS, ids=str)
+def test_the_lessons_use_only_names_that_exist(api_lists, edition):
+    cells = [
+        c.source
+        for lesson in LESSONS
+        for c in from_source(lesson.name).cells
+        if c.cell_type == "code"
+    ]
+    running = [cell for cell in cells if set(needs_of(cell) or ()) <= edition.needs_offered]
+    used = {name for cell in running for name in names_in(cell.replace("%%needs", "#"))}
+    assert len(used) > 30
+    assert used - listed(api_lists, edition) == set()

@@ -1,0 +1,69 @@
+import gzip
+import pickle
+
+import numpy as np
+import pytest
+
+from trtlab.files.arrays import read_arrays
+from trtlab.files.digits import SPLITS, find_digits, load_digits
+from trtlab.files.errors import DataError, FileError
+from trtlab.files.locations import DATA
+
+IMAGES = (DATA / "digits" / "test-images.idx.gz").read_bytes()
+LABELS = (DATA / "digits" / "test-labels.idx.gz").read_bytes()
+
+
+def test_the_splits_are_shuffled_balanced_and_disjoint():
+    splits = [load_digits(name) for name in SPLITS]
+    assert [np.bincount(s.labels).tolist() for s in splits] == [[n] * 10 for n in (350, 50, 100)]
+    assert all(len(set(s.labels[:50])) > 7 for s in splits)
+    assert len({image.tobytes() for s in splits for image in s.images}) == 5000
+
+
+def test_idx_files_are_found_across_folders_gzipped_or_not(tmp_path, digits):
+    for folder, name, data in (
+        ("a", "t10k-images.idx3-ubyte", gzip.decompress(IMAGES)),
+        ("b", "t10k-labels-idx1-ubyte.gz", LABELS),
+    ):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / name).write_bytes(data)
+    found = find_digits([tmp_path / "missing", tmp_path / "a", tmp_path / "b"])
+    assert np.array_equal(found.images, digits.images)
+    assert np.array_equal(found.labels, digits.labels)
+
+
+@pytest.mark.parametrize(
+    ("data", "phrase"),
+    [
+        (b"", "empty"),
+        (IMAGES[:500], "cut-short gzip"),
+        (gzip.decompress(IMAGES)[:500], "promises 784,000"),
+        (b"\0\0\x08\x03\0", "inside its header"),
+        (pickle.dumps([1]), "pickle"),
+        (b"\x93NUMPY\x01\x00", "damaged"),
+        (b"PK\x03\x04junk", "damaged"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_data_file_is_named_for_what_it_is(tmp_path, data, phrase):
+    (tmp_path / "data").write_bytes(data)
+    with pytest.raises(FileError, match=phrase):
+        read_arrays(tmp_path / "data")
+
+
+def test_objects_are_never_unpickled(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return open, (str(tmp_path / "sprung"), "w")
+
+    np.savez(tmp_path / "data.npz", x=np.array([Trap()]))
+    with pytest.raises(FileError, match="Python objects"):
+        read_arrays(tmp_path / "data.npz")
+    assert not (tmp_path / "sprung").exists()
+
+
+def test_nan_is_refused_with_its_sample(tmp_path):
+    np.save(tmp_path / "data.npy", np.array([[1, 2], [3, np.nan]]))
+    with pytest.raises(DataError, match="sample 1"):
+        read_arrays(tmp_path / "data.npy")

@@ -1,0 +1,64 @@
+"""Lessons in conditions that the main nbval run doesn't cover, and proof that it can fail."""
+
+import shutil
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+from trtlab.course.syllabus import LESSONS
+from trtlab.files.locations import NOTEBOOKS
+
+NBVAL = ("-m", "pytest", "-qx", "--nbval-lax", "--nbval-current-env", "-p", "no:cacheprovider")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.name)
+def test_every_cell_survives_being_run_twice(lesson, tmp_path, monkeypatch):
+    monkeypatch.delenv("TRTLAB_WALK_WIDGETS")
+    notebook = nbformat.read(NOTEBOOKS / f"{lesson.name}.ipynb", 4)
+    code = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
+    notebook.cells = [nbformat.v4.new_code_cell(source) for source in code for _ in range(2)]
+    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    assert notebook.cells[-1].execution_count == 2 * len(code)
+
+
+FAULTS = {
+    "a wrong scale formula": (
+        "trtlab/quant/arithmetic.py",
+        "np.float32) / np.float32(STEPS)",
+        "np.float32) / np.float32(128)",
+        "08_quantization_math",
+        "Cell outputs differ",
+    ),
+    "an exception in a widget callback": (
+        "trtlab/views/panels.py",
+        'f"p{percent:g}"',
+        'f"p{percent / (100 - percent):g}"',
+        "05_measuring",
+        "ZeroDivisionError",
+    ),
+    "a runner that returns stale output": (
+        "trtlab/engine/runner.py",
+        "        self.compute()\n        self.download()\n",
+        "        self.download()\n        self.compute()\n",
+        "00_start_here",
+        "AssertionError",
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    "fault", [pytest.param(f, marks=pytest.mark.needs(*["gpu"] * ("runner" in f))) for f in FAULTS]
+)
+def test_a_planted_fault_turns_nbval_red(root, tmp_path, python, fault):
+    file, right, wrong, lesson, symptom = FAULTS[fault]
+    for folder in ("trtlab", "scripts", "data", "notebooks"):
+        shutil.copytree(root / folder, tmp_path / folder)
+    for name in ("conftest.py", "pyproject.toml"):
+        shutil.copy(root / name, tmp_path)
+    text = (tmp_path / file).read_text(encoding="utf-8")
+    assert text.count(right) == 1
+    (tmp_path / file).write_text(text.replace(right, wrong), encoding="utf-8")
+    result = python(*NBVAL, f"notebooks/{lesson}.ipynb", cwd=tmp_path)
+    assert result.status == 1 and symptom in result.out, result.out

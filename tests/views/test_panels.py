@@ -1,0 +1,123 @@
+import datetime
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from trtlab.engine.profiles import covering_profile, profile_per_shape
+from trtlab.engine.progress import Progress
+from trtlab.quant.cache import cache_from_ranges
+from trtlab.quant.ranges import Histogram
+from trtlab.study.digits import PRECISIONS
+from trtlab.study.sweeps import recorded_digits
+from trtlab.views import live, panels, quantization, terminal
+from trtlab.views.notes import Note, Table
+from trtlab.views.panel import Panel, slider
+
+SEEN = [{"x": shape} for shape in ((2, 4), (3, 9), (64, 128), (8, 8), (5, 20))]
+VALUES = np.random.default_rng(0).normal(size=5000)
+
+
+def runs(count=3):
+    return {name: recorded_digits(name) for name in PRECISIONS[:count]}
+
+
+def histograms():
+    histogram = Histogram()
+    histogram.add(VALUES)
+    return {"a": histogram}
+
+
+PANELS = {
+    "digit": lambda: panels.digit_panel(runs(2)),
+    "batch": lambda: panels.batch_panel(runs(2)),
+    "precision": lambda: panels.precision_panel(runs()),
+    "percentile": lambda: panels.percentile_panel(np.abs(VALUES).tolist(), ""),
+    "routing": lambda: panels.routing_panel(
+        {"a": profile_per_shape(SEEN), "b": [covering_profile(SEEN)]}, SEEN
+    ),
+    "waste": lambda: panels.waste_panel(SEEN),
+    "range": lambda: panels.range_panel(VALUES),
+    "threshold": lambda: panels.threshold_panel(histograms()),
+}
+
+
+@pytest.mark.parametrize("name", PANELS)
+def test_every_setting_draws_something_of_its_own(name, monkeypatch):
+    monkeypatch.delenv("TRTLAB_WALK_WIDGETS")
+    panel = PANELS[name]()
+    drawn = [panel.draw(**setting) for setting in panel.settings()]
+    pictures = {(views[0] if isinstance(views, list) else views).png for views in drawn}
+    assert len(pictures) == len(drawn) > 1
+
+
+def test_an_error_in_a_callback_is_shown_and_raised(monkeypatch):
+    monkeypatch.delenv("TRTLAB_WALK_WIDGETS")
+    panel = Panel(lambda n: Note(str(1 / n)), n=slider("n", [1, 0]))
+    with pytest.raises(ZeroDivisionError):
+        panel.walk()
+    assert "ZeroDivisionError" in panel.screen.value
+
+
+@pytest.mark.parametrize(
+    ("data", "phrase"), [(b"1\n<i>$\\a$: 0\n", "&lt;i&gt;$\\a$"), (b"1\nbad", "line 2")]
+)
+def test_an_upload_is_charted_or_explained(data, phrase):
+    panel = panels.cache_panel(cache_from_ranges({"x": 1}))
+    file = {
+        "name": "c",
+        "type": "",
+        "size": 1,
+        "content": memoryview(data),
+        "last_modified": datetime.datetime.now(),
+    }
+    panel.controls["files"].value = (file,)
+    assert phrase in panel.screen.value
+
+
+@pytest.mark.parametrize(
+    ("text", "phrase"), [("7f800000", "inf"), ("0", "= 0"), ("zz", "hex digits")]
+)
+def test_any_typing_in_the_bits_panel_gets_an_answer(text, phrase):
+    panel = panels.bits_panel("3c008912")
+    panel.controls["text"].value = text
+    assert phrase in panel.screen.value.rpartition("base64")[2]
+
+
+def test_a_huge_cache_keeps_its_chart_on_one_screen():
+    picture = quantization.cache_chart("big", {"c": {f"t{n}": 1.0 + n for n in range(45_000)}})
+    assert Image.open(io.BytesIO(picture.png)).height < 500
+
+
+def test_names_stay_text():
+    table = Table(["<b>"], [["\x1b[2J<img>"]])
+    assert "<img>" not in table.as_html() and "<b>" not in table.as_html()
+    assert "\x1b" not in str(table)
+
+
+def test_bars_nest_and_plain_lines_speak_during_a_silence(monkeypatch):
+    progress, stream = Progress(), io.StringIO()
+    progress.phase_start("outer", None, 2)
+    progress.phase_start("<inner>", "outer", 4)
+    progress.step_complete("<inner>", 0)
+    assert "\n  [#####...............] <inner> 1/4" in terminal.bars_text(progress)
+    assert "&lt;inner&gt;: 1/4" in live.bars_html(progress)
+    watch = terminal.PlainLines(stream)
+    watch(progress)
+    monkeypatch.setattr(Progress, "elapsed_s", 7.0)
+    watch(progress)
+    assert stream.getvalue().endswith("<inner>\n   7.0 s  Still building\n")
+
+
+@pytest.mark.needs("progress")
+def test_the_stop_button_ends_a_real_build():
+    from trtlab import DIGIT_MODEL
+    from trtlab.engine.build import BuildJob
+
+    profiles = [{"image": [(n, 1, 28, 28)] * 3} for n in range(1, 97)]
+    panel = live.StopPanel(lambda: BuildJob(DIGIT_MODEL, profiles=profiles))
+    panel.start_button.click()
+    panel.stop_button.click()
+    panel.follower.join()
+    assert "was stopped" in panel.screen.value and not panel.start_button.disabled

@@ -1,0 +1,5 @@
+import sys
+
+from trtlab.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,120 @@
+"""`trtlab bench`."""
+
+import argparse
+import json
+import warnings
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from trtlab.cli import build
+from trtlab.cli.output import add_json_flag, say, say_json, stage_key
+from trtlab.cli.shapes import given_shapes, refuse_implicit_batch
+from trtlab.engine.plans import load_plan
+from trtlab.engine.profiles import Profile, Shape, choose_profile, require_inside
+from trtlab.engine.runner import Runner
+from trtlab.files.errors import UsageError
+from trtlab.files.writing import check_writable, write_whole
+from trtlab.graph.describe import TensorSpec
+from trtlab.graph.feeds import random_feed
+from trtlab.measure.summary import format_timing
+from trtlab.measure.timing import STAGES, bench
+
+_BUILD_ONLY = "saveEngine fp16 int8 calib workspace memPoolSize builderOptimizationLevel timingCacheFile useDLACore"
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--loadEngine", metavar="FILE", help="a plan; or give --onnx and build's flags"
+    )
+    build.add_flags(parser)
+    parser.add_argument(
+        "--useProfile", type=int, metavar="N", help="default: the one that fits the shapes"
+    )
+    parser.add_argument("--warmUp", type=float, default=200, metavar="MS", help="default: 200")
+    parser.add_argument("--duration", type=float, default=3, metavar="S", help="default: 3")
+    parser.add_argument(
+        "--iterations", type=int, default=10, metavar="N", help="at least this many; default: 10"
+    )
+    parser.add_argument(
+        "--useCudaGraph", action="store_true", help="replay the compute as a CUDA graph"
+    )
+    parser.add_argument("--noDataTransfers", action="store_true", help="leave out the copies")
+    parser.add_argument("--exportTimes", metavar="FILE", help="write each query's times as JSON")
+    add_json_flag(parser)
+
+
+def _check_flags(args: argparse.Namespace) -> None:
+    if bool(args.loadEngine) == bool(args.onnx):
+        raise UsageError("Give either --loadEngine=model.plan or --onnx=model.onnx.")
+    given = [flag for flag, _ in args.ranges]
+    given += [
+        f
+        for f in _BUILD_ONLY.split()
+        if getattr(args, f) is not None and getattr(args, f) is not False
+    ]
+    if args.loadEngine and given:
+        raise UsageError(
+            f"--{given[0]} can't change a plan that is already built. Use it with --onnx; "
+            "to choose the shape that runs, use --shapes."
+        )
+    if args.exportTimes:
+        check_writable(args.exportTimes, args.loadEngine, args.onnx, args.calib, args.saveEngine)
+
+
+def _shapes_to_run(
+    args: argparse.Namespace, specs: tuple[TensorSpec, ...], profiles: Sequence[Profile]
+) -> dict[str, Shape]:
+    """What was asked for. An input may go unsaid only if the user's flags or its range settle it."""
+    refuse_implicit_batch(args, specs)
+    index = args.useProfile or 0
+    profile = profiles[index] if 0 <= index < len(profiles) else {}
+    chosen = len(profiles) == 1 or args.useProfile is not None
+    settled = {n: s.opt for n, s in profile.items() if args.onnx or (chosen and s.min == s.max)}
+    if not profile:
+        require_inside(profiles, index, {})
+    shapes = build.whole_shapes({**settled, **given_shapes(args)}, specs)
+    if args.useProfile is None:
+        choose_profile(profiles, shapes)
+    else:
+        require_inside(profiles, index, shapes)
+    return shapes
+
+
+def run(args: argparse.Namespace) -> None:
+    _check_flags(args)
+    plan = load_plan(args.loadEngine) if args.loadEngine else build.build_from_flags(args, "gpu")
+    if plan.origin:  # a wrong shape is worth hearing of even where there is no GPU
+        _shapes_to_run(args, plan.origin.inputs, plan.origin.profiles)
+    with Runner(plan) as runner:
+        timing = bench(
+            runner,
+            random_feed(runner.inputs, _shapes_to_run(args, runner.inputs, runner.profiles)),
+            warm_up_ms=args.warmUp,
+            duration_s=args.duration,
+            iterations=args.iterations,
+            cuda_graph=args.useCudaGraph,
+            transfers=not args.noDataTransfers,
+            profile=args.useProfile,
+        )
+    if args.exportTimes:
+        rows = ",\n".join(json.dumps(query.as_trtexec()) for query in timing.queries)
+        write_whole(args.exportTimes, f"[\n{rows}\n]\n")
+    if not args.json:
+        say(format_timing(timing))
+        for warning in timing.warnings:
+            warnings.warn(warning, stacklevel=1)
+        return
+    query_ms = timing.summary("latency").median
+    say_json(
+        {
+            "source": timing.source,
+            "shapes": timing.shapes,
+            "profile": timing.profile,
+            "queries": len(timing.queries),
+            "throughput_qps": timing.throughput_qps,
+            "ms_per_query": query_ms,
+            "ms_per_sample": query_ms / timing.batch_size,
+            **{stage_key(stage): asdict(timing.summary(stage)) for stage in STAGES},
+            "warnings": timing.warnings,
+        }
+    )

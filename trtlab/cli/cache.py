@@ -1,0 +1,49 @@
+"""`trtlab cache`."""
+
+import argparse
+
+from trtlab.cli.output import add_json_flag, say, say_json
+from trtlab.files.text import format_table
+from trtlab.quant.arithmetic import STEPS
+from trtlab.quant.audit import audit_scales
+from trtlab.quant.cache import read_cache
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a calibration cache")
+    parser.add_argument("--onnx", metavar="FILE", help="check its names against this model")
+    add_json_flag(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    cache = read_cache(args.file)
+    if args.onnx:
+        from trtlab.study.calibration import audit  # ONNX is slow to load
+
+        warnings = audit(cache, args.onnx)
+    else:
+        warnings = audit_scales(cache)
+    rows = [(name, cache.hexes[name], scale, STEPS * scale) for name, scale in cache.scales.items()]
+    if args.json:
+        tensors = [
+            dict(zip(("name", "hex", "scale", "max_range"), row, strict=True)) for row in rows
+        ]
+        say_json(
+            {
+                "version": cache.version,
+                "algorithm": cache.algorithm,
+                "warnings": warnings,
+                "tensors": tensors,
+            }
+        )
+        return
+    if cache.from_onnx_runtime:
+        say(f"A table of ONNX Runtime's, which stores ranges. Tensors: {len(rows):,}.")
+    else:
+        say(
+            f"TensorRT version: {cache.version or 'not stated'}. Algorithm: {cache.algorithm or 'not stated'}. Tensors: {len(rows):,}."
+        )
+    table = ((name, text, f"{scale:.6g}", f"{top:.6g}") for name, text, scale, top in rows)
+    say(format_table(["tensor", "hex", "scale", "maxRange (127 x scale)"], table))
+    for warning in warnings:
+        say(f"warning: {warning}")

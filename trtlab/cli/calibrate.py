@@ -1,0 +1,64 @@
+"""`trtlab calibrate`."""
+
+import argparse
+import warnings
+
+from trtlab.cli.output import say
+from trtlab.files.arrays import read_arrays
+from trtlab.files.errors import UsageError
+from trtlab.files.writing import check_writable
+from trtlab.graph.describe import model_inputs
+from trtlab.graph.feeds import count_samples, fit_samples
+from trtlab.graph.load import load_model
+from trtlab.quant.audit import audit_scales
+from trtlab.quant.ranges import METHODS
+from trtlab.study.calibration import calibrate
+from trtlab.views.terminal import track
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--onnx", required=True, metavar="FILE", help="the FP32 model")
+    parser.add_argument(
+        "--data",
+        required=True,
+        metavar="FILE",
+        help=".npy, .npz or IDX, with samples along the first axis",
+    )
+    parser.add_argument("--output", required=True, metavar="FILE", help="the cache to write")
+    parser.add_argument("--method", choices=METHODS, default="entropy", help="default: entropy")
+    parser.add_argument(
+        "--percentile", type=float, metavar="P", help="for --method=percentile; default: 99.99"
+    )
+    parser.add_argument("--samples", type=int, metavar="N", help="use only the first N samples")
+    parser.add_argument(
+        "--batchSize",
+        type=int,
+        default=50,
+        metavar="N",
+        help="samples in memory at once; default: 50",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.percentile is not None and args.method != "percentile":
+        raise UsageError("--percentile needs --method=percentile.")
+    if args.samples is not None and args.samples < 1:
+        raise UsageError(f"--samples is at least 1, not {args.samples}.")
+    model = load_model(args.onnx)
+    samples = fit_samples(read_arrays(args.data), model_inputs(model))
+    samples = {name: array[: args.samples] for name, array in samples.items()}
+    check_writable(args.output, args.onnx, args.data)
+    cache = calibrate(
+        model,
+        samples,
+        args.method,
+        percent=99.99 if args.percentile is None else args.percentile,
+        batch_size=args.batchSize,
+        track=lambda batches: track(batches, "Calibrating"),
+    )
+    cache.save(args.output)
+    for warning in audit_scales(cache):
+        warnings.warn(warning, stacklevel=1)
+    say(
+        f"Wrote {len(cache.hexes):,} {args.method} ranges, from {count_samples(samples):,} samples, to {args.output}."
+    )

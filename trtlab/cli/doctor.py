@@ -1,0 +1,63 @@
+"""`trtlab doctor`."""
+
+import argparse
+import platform
+from contextlib import suppress
+from importlib import metadata
+
+from trtlab import __version__
+from trtlab.cli.output import add_json_flag, say, say_json
+from trtlab.engine.capabilities import NEEDS, required, why_unmet
+from trtlab.engine.device import find_gpu
+from trtlab.engine.editions import edition
+from trtlab.files.errors import UnavailableError
+from trtlab.files.locations import cache_folder
+from trtlab.files.text import format_table
+
+_PACKAGES = ("pycuda", "cuda-bindings", "onnx", "onnxruntime", "numpy", "jupyterlab", "ipywidgets")
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    add_json_flag(parser)
+
+
+def _installed() -> dict[str, str | None]:
+    found: dict[str, str | None] = {"trtlab": __version__, "python": platform.python_version()}
+    found |= dict.fromkeys(("tensorrt", *_PACKAGES))
+    with suppress(UnavailableError):
+        found["tensorrt"] = str(edition())
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            found[package] = metadata.version(package)
+    return found
+
+
+def run(args: argparse.Namespace) -> int:
+    gpu, installed = find_gpu(), _installed()
+    unmet = {need: why_unmet(need) for need in NEEDS}
+    if args.json:
+        needs = {need: {"met": not why, "why": why} for need, why in unmet.items()}
+        say_json(
+            {
+                "installed": installed,
+                "gpu": gpu and gpu.name,
+                "needs": needs,
+                "cache": str(cache_folder()),
+            }
+        )
+    else:
+        rows = [(name, version or "not installed") for name, version in installed.items()]
+        rows.append(
+            ("GPU", f"{gpu.name}, compute capability {gpu.compute_capability}" if gpu else "none")
+        )
+        say(format_table(["part", "here"], [*rows, ("engine cache", cache_folder())]) + "\n")
+        say(
+            format_table(
+                ["need", "met", "to"], [(n, "no" if unmet[n] else "yes", NEEDS[n]) for n in NEEDS]
+            )
+        )
+        for why in dict.fromkeys(filter(None, unmet.values())):
+            say(f"\n{', '.join(need for need in NEEDS if unmet[need] == why)}: {why}")
+        if any(unmet.values()):
+            say("\nEvery lesson still runs: a cell with an unmet need shows a recorded run.")
+    return int(any(unmet[need] for need in required()))

@@ -1,0 +1,51 @@
+"""`trtlab grade`."""
+
+import argparse
+import sys
+from collections import Counter
+from pathlib import Path
+
+from trtlab.cli.output import say
+from trtlab.course.exercise import all_exercises
+from trtlab.course.grading import Learner, class_csv, read_class
+from trtlab.course.record import SOLVED, UNAVAILABLE
+from trtlab.files.text import format_table, listing, printable
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folders", nargs="+", type=Path, metavar="DIR", help="learners' workbook folders"
+    )
+    parser.add_argument(
+        "--csv", action="store_true", help="print CSV, with a column for each exercise"
+    )
+
+
+def _row(learner: Learner, names: list[str]) -> list[object]:
+    if learner.problem:
+        return [learner.name, "-", "-", "(not read)"]
+    stuck = [
+        f"{name} ({learner.entries[name].wrong_tries} wrong)" for name in learner.stuck_on(names)
+    ]
+    solved = f"{learner.count(SOLVED, names)}/{len(names)}"
+    return [learner.name, solved, learner.count(UNAVAILABLE, names), ", ".join(stuck)]
+
+
+def run(args: argparse.Namespace) -> int:
+    learners, names = read_class(args.folders), list(all_exercises())
+    if args.csv:
+        sys.stdout.buffer.write(class_csv(learners, names))
+    else:
+        say(
+            format_table(
+                ["learner", "solved", "need a GPU", "stuck on"], (_row(x, names) for x in learners)
+            )
+        )
+        if stuck := Counter(name for learner in learners for name in learner.stuck_on(names)):
+            say(
+                "\nMost are stuck on: " + listing((f"{n} ({c})" for n, c in stuck.most_common()), 3)
+            )
+    problems = [learner.problem for learner in learners if learner.problem]
+    for problem in problems:
+        print(f"warning: {printable(problem)}", file=sys.stderr)
+    return 2 if len(problems) == len(learners) else int(bool(problems))

@@ -1,0 +1,48 @@
+"""`trtlab inspect`."""
+
+import argparse
+from dataclasses import asdict
+
+from trtlab.cli.output import add_json_flag, say, say_json
+from trtlab.engine.capabilities import why_unmet
+from trtlab.engine.plans import Plan, describe_interface, load_plan, origin_path
+from trtlab.engine.runtime import deserialize, engine_profiles, engine_tensors
+from trtlab.files.errors import UnavailableError
+from trtlab.files.reading import PLAN, identify, read_bytes
+from trtlab.graph.describe import describe
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="an ONNX model or a plan")
+    add_json_flag(parser)
+
+
+def _describe_plan(plan: Plan, path: str) -> tuple[str, dict[str, object]]:
+    if plan.origin:
+        return str(plan.origin), asdict(plan.origin)
+    if why := why_unmet("gpu"):
+        raise UnavailableError(
+            f"There is no {origin_path(path)}, and reading the plan itself needs a GPU. {why}"
+        )
+    engine = deserialize(plan)
+    (inputs, outputs), profiles = engine_tensors(engine), engine_profiles(engine)
+    fields = {
+        "inputs": list(map(asdict, inputs)),
+        "outputs": list(map(asdict, outputs)),
+        "profiles": profiles,
+    }
+    return describe_interface(inputs, outputs, profiles), dict(fields)
+
+
+def run(args: argparse.Namespace) -> None:
+    kind = identify(read_bytes(args.file, "an ONNX model or a plan"))
+    if kind == PLAN or (kind == "a binary file" and origin_path(args.file).exists()):
+        text, fields = _describe_plan(load_plan(args.file), args.file)
+        fields = {"kind": "plan", **fields}
+    else:
+        info = describe(args.file)
+        text, fields = str(info), {"kind": "onnx", **asdict(info)}
+    if args.json:
+        say_json(fields)
+    else:
+        say(text)

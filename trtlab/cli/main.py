@@ -1,0 +1,107 @@
+"""`trtlab COMMAND`: find the command, run it, and turn its errors into an exit status."""
+
+import argparse
+import importlib
+import io
+import os
+import re
+import sys
+import threading
+import warnings
+from collections.abc import Sequence
+from typing import NoReturn
+
+from trtlab import __version__
+from trtlab.files.errors import TrtlabError, UsageError
+from trtlab.files.text import did_you_mean, printable
+
+COMMANDS = {
+    "start": "copy the workbook to a folder and open it in JupyterLab",
+    "doctor": "say what is installed, which needs are met, and how to mend each gap",
+    "inspect": "describe an ONNX model or a plan",
+    "build": "build a plan from an ONNX model, with trtexec's flags",
+    "bench": "time an engine, with trtexec's flags and statistics",
+    "mnist": "classify a handwritten digit, or score the three precisions",
+    "cache": "decode and audit a calibration cache",
+    "calibrate": "write a calibration cache from a model and data",
+    "log": "explain a trtexec log",
+    "report": "study a model in every precision, as one HTML page",
+    "grade": "show which exercises each learner has solved",
+}
+_LONG_DASH = re.compile(r"(?:-?[\u2010-\u2015\u2212]+-?)(?=[A-Za-z])")
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        if unknown := re.match(r"unrecognized arguments: (-[\w-]+)", message):
+            flag = unknown[1] if unknown[1].startswith("--") else f"-{unknown[1]}"
+            message += "." + did_you_mean(flag, self._option_string_actions)
+        raise UsageError(
+            f"{message.rstrip('.')}{'' if message.endswith('?') else '.'} See `{self.prog} --help`."
+        )
+
+
+def _overview() -> str:
+    listed = "".join(f"  {name:<10} {summary}\n" for name, summary in COMMANDS.items())
+    return f"usage: trtlab COMMAND [--help]\n\nLearn TensorRT by running it.\n\n{listed}"
+
+
+def _tidy(words: Sequence[str]) -> list[str]:
+    """Rejoin a list of shapes that the shell split after a comma, and catch pasted dashes."""
+    tidy: list[str] = []
+    for word in words:
+        if _LONG_DASH.match(word):
+            raise UsageError(
+                f"{word} starts with a long dash, as web pages and word processors write it. "
+                f"Type two hyphens: {_LONG_DASH.sub('--', word, count=1)}"
+            )
+        if tidy and re.search(r"\d['\"]?,$", tidy[-1]) and ":" in word and not word.startswith("-"):
+            tidy[-1] += word
+        else:
+            tidy.append(word)
+    return tidy
+
+
+def _run(words: list[str]) -> int:
+    if not words or words[0] in ("-h", "--help", "help"):
+        print(_overview(), end="")
+        return 0
+    name = words[0]
+    if name == "--version":
+        print(f"trtlab {__version__}")
+        return 0
+    if name not in COMMANDS:
+        raise UsageError(
+            f"{name!r} is not a command.{did_you_mean(name, COMMANDS)} See `trtlab --help`."
+        )
+    command = importlib.import_module(f"trtlab.cli.{name}")
+    parser = Parser(prog=f"trtlab {name}", description=COMMANDS[name], allow_abbrev=False)
+    command.add_flags(parser)
+    return int(command.run(parser.parse_args(words[1:])) or 0)
+
+
+def _warn(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"warning: {printable(str(message))}", file=sys.stderr)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """0: done. 1: a check failed. 2: bad input. 130: interrupted."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _warn
+            status = _run(_tidy(sys.argv[1:] if arguments is None else arguments))
+        sys.stdout.flush()
+        return status
+    except TrtlabError as error:
+        print(f"trtlab: {printable(str(error))}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:  # as in `trtlab cache big.cache | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        print("trtlab: interrupted.", file=sys.stderr, flush=True)
+        if any(thread.name == "trtlab-build" for thread in threading.enumerate()):
+            os._exit(130)  # a builder that can't be cancelled would keep Python from exiting
+        return 130

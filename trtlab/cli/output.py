@@ -1,0 +1,34 @@
+"""Printing for people and for programs."""
+
+import argparse
+import json
+import math
+from typing import Any
+
+from trtlab.files.text import printable
+
+
+def add_json_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON, for programs")
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def say(value: object) -> None:
+    print(printable(str(value)))
+
+
+def say_json(value: Any) -> None:
+    """Strict JSON: a number that isn't finite is null."""
+    print(json.dumps(_finite(value), indent=1))
+
+
+def stage_key(stage: str) -> str:
+    """The JSON key of a stage's statistics, the same in `bench` and `log`."""
+    return "gpu_compute_ms" if stage == "compute" else f"{stage}_ms"

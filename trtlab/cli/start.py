@@ -1,0 +1,72 @@
+"""`trtlab start`."""
+
+import argparse
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from trtlab.cli.output import say
+from trtlab.course.syllabus import LESSONS
+from trtlab.course.workbook import copy_workbook
+from trtlab.files.errors import UsageError
+from trtlab.files.locations import cache_folder
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folder", nargs="?", default="workbook", metavar="DIR", help="default: workbook"
+    )
+    parser.add_argument("--copy-only", action="store_true", help="don't open JupyterLab")
+    parser.add_argument("--solutions", action="store_true", help="fill in every exercise")
+    parser.add_argument(
+        "--prebuild",
+        action="store_true",
+        help="build every lesson's engines into the cache, and stop",
+    )
+    parser.add_argument(
+        "--no-browser", action="store_true", help="print JupyterLab's address instead of opening it"
+    )
+    parser.add_argument("--port", type=int, help="JupyterLab's port")
+
+
+def _prebuild() -> int:
+    from trtlab.course.prebuild import run_lesson
+    from trtlab.engine.capabilities import require
+
+    require("builder")
+    failed = False
+    for lesson in LESSONS:
+        print(f"{lesson.name}: ", end="", flush=True)
+        error = run_lesson(lesson)
+        failed |= error is not None
+        say(error or "ready")
+    say(f"The engines are in {cache_folder()}.")
+    return int(failed)
+
+
+def _open_lab(folder: Path, args: argparse.Namespace) -> int:
+    """JupyterLab keeps its own defaults: a token, and localhost only."""
+    command = [sys.executable, "-m", "jupyterlab", f"{LESSONS[0].name}.ipynb"]
+    command += ["--no-browser"] if args.no_browser else []
+    command += [] if args.port is None else [f"--port={args.port}"]
+    if hasattr(os, "geteuid") and os.geteuid() == 0:  # as in most GPU containers
+        command.append("--allow-root")
+    with subprocess.Popen(command, cwd=folder) as lab:
+        while True:
+            with suppress(KeyboardInterrupt):  # JupyterLab hears Ctrl-C too, and asks first
+                return lab.wait()
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.prebuild:
+        return _prebuild()
+    folder = Path(args.folder).expanduser()
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{folder} is a file. Name a folder for the workbook.")
+    for line in copy_workbook(folder, args.solutions):
+        say(line)
+    say(f"The workbook is in {folder.resolve()}.")
+    sys.stdout.flush()
+    return 0 if args.copy_only else _open_lab(folder, args)

@@ -1,0 +1,98 @@
+"""Exercises: check, hint and solution."""
+
+import importlib
+import inspect
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from IPython.display import Markdown
+
+from trtlab.course import session
+from trtlab.course.judging import Case, Function, find_fault, is_blank
+from trtlab.course.record import NOT_TRIED, NOT_YET, SOLVED, UNAVAILABLE, note_progress
+from trtlab.course.syllabus import LESSONS, Lesson
+from trtlab.engine.capabilities import available, why_unmet, with_implied
+from trtlab.files.errors import UsageError
+from trtlab.files.text import did_you_mean
+from trtlab.views.notes import Note
+
+
+@dataclass(frozen=True)
+class Verdict:
+    state: str
+    note: Note
+
+    def _repr_mimebundle_(self, **_: object) -> tuple[dict[str, Any], dict[str, Any]]:
+        return self.note._repr_mimebundle_(), {"trtlab": {"verdict": self.state}}
+
+
+@dataclass(frozen=True)
+class Exercise:
+    model_answer: Function
+    cases: Callable[[], Sequence[Case]]
+    clue: str
+    mistakes: Mapping[str, Function]
+    """Plausible wrong answers, each under the explanation that a learner who makes it gets."""
+    needs: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return f"{self.model_answer.__module__.rpartition('.')[2]}.{self.model_answer.__name__}"
+
+    @property
+    def solution_text(self) -> str:
+        return re.sub(r"  # type: .*", "", inspect.getsource(self.model_answer)).rstrip()
+
+    def _judge(self, answer: Function) -> Verdict:
+        if not callable(answer):
+            raise UsageError(
+                f"Pass the function itself, uncalled: .check({self.model_answer.__name__})"
+            )
+        if not available(*self.needs):
+            title = "Needs a GPU." if "gpu" in with_implied(self.needs) else "Needs TensorRT."
+            why = next(filter(None, map(why_unmet, self.needs)))
+            words = f"It is neither solved nor failed. Write it anyway, then compare with `.solution()`. {why}"
+            return Verdict(UNAVAILABLE, Note(words, "plain", title))
+        if is_blank(answer):
+            words = "Replace the `...` with your code, and run the cell again."
+            return Verdict(NOT_TRIED, Note(words, "plain", "Not tried."))
+        cases = self.cases()
+        if fault := find_fault(answer, self.model_answer, cases, self.mistakes):
+            return Verdict(NOT_YET, Note(fault, "warn", "Not yet."))
+        return Verdict(SOLVED, Note(f"Right in all {len(cases)} cases.", "good", "Solved."))
+
+    def _note(self, event: str) -> None:
+        if session.folder:
+            note_progress(session.folder, self.name, event)
+
+    def check(self, answer: Function) -> Verdict:
+        """Try the function on several cases, and say what is wrong with it, if anything."""
+        verdict = self._judge(answer)
+        self._note(verdict.state)
+        return verdict
+
+    def hint(self) -> Note:
+        self._note("hint")
+        return Note(self.clue, "plain", "Hint:")
+
+    def solution(self) -> Markdown:
+        self._note("solution")
+        return Markdown(f"```python\n{self.solution_text}\n```")
+
+
+def exercises_of(lesson: Lesson) -> list[Exercise]:
+    return list(importlib.import_module(f"trtlab.course.exercises.{lesson.topic}").EXERCISES)
+
+
+def all_exercises() -> dict[str, Exercise]:
+    return {found.name: found for lesson in LESSONS for found in exercises_of(lesson)}
+
+
+def exercise(name: str) -> Exercise:
+    """The exercise of that name, such as "cache.max_range"."""
+    known = all_exercises()
+    if name not in known:
+        raise UsageError(f"There is no exercise {name!r}.{did_you_mean(name, known)}")
+    return known[name]

@@ -1,0 +1,34 @@
+"""Real TensorRT objects for the exercises that call its API."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from trtlab.engine import device, editions
+from trtlab.engine.log import logger
+
+__all__ = ["cuda", "new_builder", "trt"]
+
+
+class _Later:
+    """A module that is imported when first used: this machine may not have it."""
+
+    def __init__(self, load: Callable[[], Any]) -> None:
+        self._load = load
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self._load(), name)
+
+
+if TYPE_CHECKING:
+    import pycuda.driver as cuda
+    import tensorrt as trt
+else:
+    trt, cuda = _Later(editions.tensorrt), _Later(device.cuda)
+
+
+def new_builder() -> tuple[Any, Any]:
+    """A builder and a config."""
+    builder = trt.Builder(logger())
+    return builder, builder.create_builder_config()

@@ -1,0 +1,56 @@
+"""What a lesson's first cell sets up."""
+
+import atexit
+import shutil
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from IPython.core.getipython import get_ipython
+from IPython.display import display
+
+from trtlab.course.needs import NeedsTransformer
+from trtlab.course.syllabus import find_lesson
+from trtlab.engine.capabilities import available, required
+from trtlab.files.errors import TrtlabError
+from trtlab.views.notes import Note
+
+folder: Path | None = None
+"""The learner's workbook folder, once a lesson has begun."""
+
+
+def _warning_line(message: Warning | str, *_: object, **__: object) -> str:
+    return f"Warning: {message}\n"
+
+
+def begin(lesson: str) -> None:
+    """Switch on `%%needs` for this lesson, and keep exercise progress in the current folder."""
+    global folder
+    find_lesson(lesson)
+    available(*required())
+    folder = folder or Path.cwd()
+    if shell := get_ipython():
+        transformers = shell.input_transformers_cleanup
+        transformers[:] = [t for t in transformers if not isinstance(t, NeedsTransformer)]
+        transformers.insert(0, NeedsTransformer(lesson))
+        warnings.formatwarning = _warning_line
+
+
+def scratch_folder() -> Path:
+    """A new, empty folder that goes when the kernel does."""
+    path = Path(tempfile.mkdtemp(prefix="trtlab-"))
+    atexit.register(shutil.rmtree, path, ignore_errors=True)
+    return path
+
+
+@contextmanager
+def expect_error(kind: type[TrtlabError] = TrtlabError) -> Iterator[None]:
+    """For breaking things on purpose: show the error, and fail if there is none."""
+    try:
+        yield
+    except kind as error:
+        display(Note(str(error), "bad", f"{type(error).__name__}:"))
+    else:
+        raise AssertionError(f"This was meant to raise {kind.__name__}, and it didn't.")

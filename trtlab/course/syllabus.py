@@ -1,0 +1,41 @@
+"""The lessons, in order."""
+
+from dataclasses import dataclass
+
+from trtlab.files.errors import UsageError
+from trtlab.files.text import did_you_mean
+
+
+@dataclass(frozen=True)
+class Lesson:
+    name: str
+    title: str
+    minutes: int
+    """For the core path, without the optional sections."""
+    topic: str
+    """Its exercises are named "topic.something", and live in the module of that name."""
+
+
+LESSONS = (
+    Lesson("00_start_here", "Start here", 10, "start"),
+    Lesson("01_onnx_import", "Importing ONNX", 20, "parsing"),
+    Lesson("02_build_and_run", "Build and run", 30, "running"),
+    Lesson("03_serialization", "Saving and loading", 20, "plans"),
+    Lesson("04_progress_monitor", "Watching a build", 20, "progress"),
+    Lesson("05_measuring", "Measuring honestly", 25, "timing"),
+    Lesson("06_dynamic_batching", "Dynamic batching", 25, "batching"),
+    Lesson("07_profile_generation", "Profiles from traffic", 20, "profiles"),
+    Lesson("08_quantization_math", "Quantization math", 25, "quantizing"),
+    Lesson("09_calibration_cache", "Reading a calibration cache", 20, "cache"),
+    Lesson("10_calibration", "Calibration", 25, "calibration"),
+    Lesson("11_precision", "Choosing a precision", 20, "precision"),
+    Lesson("12_testing_conversions", "Testing a conversion", 20, "testing"),
+    Lesson("13_your_own_model", "Your own model", 20, "deploying"),
+)
+
+
+def find_lesson(name: str) -> Lesson:
+    known = {lesson.name: lesson for lesson in LESSONS}
+    if name not in known:
+        raise UsageError(f"There is no lesson {name!r}.{did_you_mean(name, known)}")
+    return known[name]

@@ -1,0 +1,171 @@
+"""Charts that any lesson can use."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from trtlab.files.arrays import Array
+from trtlab.views.picture import (
+    PALE,
+    RED,
+    SERIES,
+    SKY,
+    SLATE,
+    Picture,
+    colour_of,
+    drawing,
+    log_scale,
+    number,
+    short,
+)
+
+Numbers = Sequence[float] | Array
+Span = tuple[str, float, float]
+"""A row's name, and when something in it starts and ends."""
+
+
+def draw_bars(
+    axes: Any, values: Mapping[str, float], label: str, colours: Sequence[str] = ()
+) -> None:
+    lengths = [value if math.isfinite(value) else 0 for value in values.values()]
+    rows = range(len(values))
+    drawn = axes.barh(rows, lengths, 0.65, color=colours or [colour_of(name) for name in values])
+    axes.bar_label(drawn, [number(value) for value in values.values()], padding=3)
+    axes.set_yticks(rows, [short(name, 44) for name in values])
+    axes.invert_yaxis()
+    axes.margins(x=0.18)
+    axes.locator_params(axis="x", nbins=4)
+    axes.set_xlabel(label)
+
+
+def bars(
+    title: str, values: Mapping[str, float], label: str, source: str = "", log: bool = False
+) -> Picture:
+    """One bar for each name. `label` names the quantity and its unit."""
+    listed = ", ".join(f"{short(name)} {number(value)}" for name, value in values.items())
+    with drawing(f"{title}. Bars of {label}: {listed}.", 1.3 + 0.28 * len(values), source) as (
+        figure,
+        picture,
+    ):
+        axes = figure.subplots()
+        draw_bars(axes, values, label)
+        if log:
+            log_scale(axes, "x")
+        axes.set_title(title)
+    return picture
+
+
+def lines(
+    title: str,
+    series: Mapping[str, tuple[Numbers, Numbers]],
+    x_label: str,
+    y_label: str,
+    source: str = "",
+    log: str = "",
+) -> Picture:
+    """One line of (x, y) for each name. `log` names the logarithmic axes: "x", "y" or "xy"."""
+    alt = f"{title}. Lines of {y_label} against {x_label}, for {', '.join(series)}."
+    with drawing(alt, 3.2, source) as (figure, picture):
+        axes = figure.subplots()
+        for index, (name, (x, y)) in enumerate(series.items()):
+            axes.plot(
+                x, y, "o-" if len(x) <= 40 else "-", ms=4, color=colour_of(name, index), label=name
+            )
+        for which in log:
+            log_scale(axes, which)
+        axes.set(title=title, xlabel=x_label, ylabel=y_label)
+        axes.grid()
+        if len(series) > 1:
+            axes.legend()
+    return picture
+
+
+def histogram(
+    title: str,
+    values: Numbers,
+    label: str,
+    marks: Mapping[str, float],
+    source: str = "",
+    fit: bool = True,
+) -> Picture:
+    """How often each value occurs, on a log scale, with a line at each mark."""
+    listed = ", ".join(f"{name} at {number(value)}" for name, value in marks.items())
+    with drawing(f"{title}. A histogram of {label}, with {listed}.", 2.9, source, fit) as (
+        figure,
+        picture,
+    ):
+        axes = figure.subplots()
+        axes.stairs(*np.histogram(values, 100), fill=True, color="#B8C0C8")
+        log_scale(axes, "y")
+        draw_marks(axes, marks)
+        axes.set(title=title, xlabel=label, ylabel="count (log scale)")
+    return picture
+
+
+def draw_marks(axes: Any, marks: Mapping[str, float]) -> None:
+    for index, (name, value) in enumerate(marks.items()):
+        style = ("-", "--", ":", "-.")[index % 4]
+        axes.axvline(
+            value, color=SERIES[index % 5], ls=style, lw=1.8, label=f"{name}: {number(value)}"
+        )
+    axes.legend(loc="upper right", frameon=True, framealpha=0.9, edgecolor="none")
+
+
+def timeline(title: str, spans: Sequence[Span], label: str, source: str = "") -> Picture:
+    """Bars along a time axis. Spans with the same name share a row."""
+    rows = list(dict.fromkeys(name for name, _, _ in spans))
+    alt = f"{title}. A timeline in {label}, with rows for {', '.join(rows)}."
+    with drawing(alt, 1.3 + 0.3 * len(rows), source) as (figure, picture):
+        axes = figure.subplots()
+        for index, row in enumerate(rows):
+            stretches = [(start, end - start) for name, start, end in spans if name == row]
+            colours = [SLATE, SKY] * len(stretches)
+            axes.broken_barh(
+                stretches, (index - 0.35, 0.7), color=colours[: len(stretches)], lw=0.6
+            )
+        axes.set_yticks(range(len(rows)), [short(row, 48) for row in rows])
+        axes.invert_yaxis()
+        axes.grid(axis="x")
+        axes.set(title=title, xlabel=label)
+    return picture
+
+
+def grid(
+    title: str,
+    cells: Mapping[str, Mapping[str, float | None]],
+    rows: str,
+    columns: str,
+    unit: str,
+    source: str = "",
+) -> Picture:
+    """A table of numbers by row and column, in which None is drawn as "refused"."""
+    names = list(next(iter(cells.values())))
+    said = {
+        r: [f"{number(v)} {unit}" if v is not None else "refused" for v in c.values()]
+        for r, c in cells.items()
+    }
+    alt = f"{title}. At {', '.join(names)}: " + "; ".join(
+        f"{r}: {', '.join(v)}" for r, v in said.items()
+    )
+    with drawing(alt, 1.3 + 0.36 * len(cells), source) as (figure, picture):
+        axes = figure.subplots()
+        for y, texts in enumerate(said.values()):
+            for x, text in enumerate(texts):
+                refused = text == "refused"
+                axes.bar(
+                    x,
+                    0.9,
+                    0.97,
+                    y - 0.45,
+                    color="white" if refused else PALE,
+                    ec=RED if refused else PALE,
+                )
+                axes.text(x, y, text, ha="center", va="center", color=RED if refused else "black")
+        axes.set_xticks(range(len(names)), names)
+        axes.set_yticks(range(len(cells)), list(cells))
+        axes.set(title=title, xlabel=columns, ylabel=rows, ylim=(len(cells) - 0.4, -0.6))
+        axes.spines[:].set_visible(False)
+        axes.tick_params(length=0)
+    return picture

@@ -1,0 +1,105 @@
+"""What every figure shares: its style, its colours and its alt text."""
+
+import base64
+import html
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullLocator
+
+from trtlab.files.text import printable
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+PRECISION_COLOURS = {"fp32": "#0072B2", "fp16": "#E69F00", "int8": "#009E73"}
+SLATE, RED, PINK, SKY, PALE = "#566573", "#D55E00", "#CC79A7", "#56B4E9", "#E5E8EB"
+SERIES = (SLATE, RED, PINK, SKY, "#000000")
+"""For everything that isn't a precision."""
+DPI, WIDTH = 120, 8.0
+_STYLE: Any = {
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10.5,
+    "axes.titleweight": "bold",
+    "axes.titlelocation": "left",
+    "axes.axisbelow": True,
+    "figure.facecolor": "white",
+    "font.size": 9.5,
+    "grid.color": PALE,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a tensor's name may hold dollar signs
+}
+
+
+@dataclass
+class Picture:
+    alt: str
+    png: bytes = field(default=b"", repr=False)
+
+    def as_html(self) -> str:
+        source = f"data:image/png;base64,{base64.b64encode(self.png).decode()}"
+        return (
+            f'<img src="{source}" alt="{html.escape(self.alt)}" style="width:100%;max-width:820px">'
+        )
+
+    def _repr_mimebundle_(self, **_: object) -> tuple[dict[str, Any], dict[str, Any]]:
+        # JupyterLab gives only the HTML its alt text; GitHub shows only the PNG.
+        png = base64.b64encode(self.png).decode()
+        data = {"text/html": self.as_html(), "image/png": png, "text/plain": self.alt}
+        return data, {"image/png": {"alt": self.alt, "width": 820}}
+
+
+@contextmanager
+def drawing(
+    alt: str, height: float, source: str = "", fit: bool = True
+) -> Iterator[tuple[Figure, Picture]]:
+    """A figure to draw on, and the picture that it becomes. `source` says where the data is from.
+
+    Fitting the margins to the labels doubles the drawing time, so widgets set `fit=False`.
+    """
+    picture = Picture(alt)
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        figure = Figure((WIDTH, height), DPI)
+        footer = 0.17 * len(source.splitlines()) / height
+        if fit:
+            figure.set_layout_engine("constrained", rect=(0.01, footer + 0.01, 0.98, 0.98 - footer))
+        else:
+            bottom, top = footer + 0.55 / height, 1 - 0.35 / height
+            figure.subplots_adjust(0.09, bottom, 0.97, top, wspace=0.3)
+        yield figure, picture
+        figure.text(0.99, 0.04 / height, source, ha="right", va="bottom", size=8, color=SLATE)
+        stream = io.BytesIO()
+        figure.savefig(stream, format="png", pil_kwargs={"compress_level": 2})
+        picture.png = stream.getvalue()
+
+
+def colour_of(label: str, index: int = 0) -> str:
+    """A precision's own colour if the label starts with one, or else the next neutral one."""
+    return PRECISION_COLOURS.get(label.lower()[:4], SERIES[index % len(SERIES)])
+
+
+def short(name: str, most: int = 36) -> str:
+    """A name that fits beside a chart."""
+    text = printable(name).replace("\n", " ")
+    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"
+
+
+def number(value: float) -> str:
+    """About three significant digits, with no exponent for everyday sizes."""
+    if 1e6 <= abs(value) < 1e9:
+        return f"{value / 1e6:.3g}M"
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e6 else f"{value:.3g}"
+
+
+def log_scale(axes: Any, which: str, base: int = 10) -> None:
+    """Make the "x" or "y" axis logarithmic, labelled with plain numbers."""
+    getattr(axes, f"set_{which}scale")("log", base=base)
+    axis = getattr(axes, f"{which}axis")
+    axis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
+    axis.set_minor_locator(NullLocator())
