@@ -146,7 +146,7 @@ exercise("running.buffer_bytes").check(buffer_bytes)
 
 # %% tags=["nbval-check-output"]
 test = trtlab.load_digits()
-print("The first two digits are labelled", test.labels[:2])
+print("The first three digits are labelled", test.labels[:3])
 
 # %%
 # %%needs gpu
@@ -165,18 +165,18 @@ digits.prediction(test.images[0], logits, "")
 # %% [markdown]
 # ### Break it
 #
-# **Predict:** we put the second digit in the host buffer, and forget to upload it. Do we get an
+# **Predict:** we put the third digit in the host buffer, and forget to upload it. Do we get an
 # error, zeros, or something else?
 
 # %%
 # %%needs gpu
-host["image"][...] = test.images[1:2]
+host["image"][...] = test.images[2:3]
 context.execute_async_v3(stream.handle)
 cuda.memcpy_dtoh_async(host["logits"], device["logits"], stream)
 stream.synchronize()
 
-assert host["logits"].argmax() == test.labels[0]
-print(f"We gave it a {test.labels[1]}, and it read a {host['logits'].argmax()}.")
+assert host["logits"].argmax() == test.labels[0] != test.labels[2]
+print(f"We gave it a {test.labels[2]}, and it read a {host['logits'].argmax()}.")
 
 # %% [markdown]
 # The previous digit was still on the GPU, and the engine read that one again, with full
@@ -265,9 +265,9 @@ diagrams.side_by_side(
 # %%
 # %%needs gpu
 with trtlab.Runner(trtlab.build(model, settings=trtlab.Settings(optimization_level=1))) as runner:
-    assert runner(test.images[1:2])["logits"].argmax() == test.labels[1]
+    assert runner(test.images[2:3])["logits"].argmax() == test.labels[2]
     with trtlab.expect_error():
-        runner(test.images[1:2].astype(np.float64))
+        runner(test.images[2:3].astype(np.float64))
 
 # %% [markdown]
 # ## Play

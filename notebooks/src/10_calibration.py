@@ -109,8 +109,9 @@ charts.lines("The loss of each cut of relu3_out", losses, "maxRange", "KL diverg
 # %% [markdown]
 # As counted, the best cut is absurdly low. A ReLU's output is mostly exact zeros, and the
 # divergence charges for smearing that spike over a level's bins, though int8 holds zero
-# perfectly. Level the spike, and a sensible valley appears. trtlab does that, and also never
-# clips more than 0.5% of the values.
+# perfectly. Level the spike, and the loss falls until little is clipped, then flattens out.
+# trtlab does that, and also never clips more than one value in 2,000, since a bias on blank paper
+# makes spikes too.
 
 # %% [markdown]
 # ### Exercise: the divergence

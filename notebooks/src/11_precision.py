@@ -186,8 +186,8 @@ exercise("precision.overflowing").check(overflowing)
 
 # %% [markdown]
 # There are two cures. You can keep those layers in FP32, with `trtlab.to_fp16(loud,
-# keep_float=[...])`. Or, since ReLU and pooling don't care about scale, you can turn one layer
-# down and a later one up, at no cost in speed:
+# keep_float=[...])` (TensorRT 8.6 takes that only as a suggestion). Or, since ReLU and pooling
+# don't care about scale, you can turn one layer down and a later one up, at no cost in speed:
 
 # %%
 # %%needs gpu

@@ -141,6 +141,7 @@ expected = trtlab.Reference(harder)(batch)["output"]
 # %%needs gpu
 got = {"FP32": run(harder)["output"], "FP16": run(trtlab.to_fp16(harder))["output"]}
 got["FP32 without TF32"] = run(harder, tf32=False)["output"]
+assert all(y.shape == expected.shape for y in got.values())
 Table(
     columns, [trial(f"{name} within rtol 0.001", y, expected, rtol=1e-3) for name, y in got.items()]
 )

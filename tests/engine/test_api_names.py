@@ -47,7 +47,6 @@ GUARDED = {
     "BuilderFlag.INT8": offering("calibrator"),
     "IProgressMonitor": offering("progress"),
     "IBuilderConfig.progress_monitor": offering("progress"),
-    "IInt8Calibrator": offering("calibrator"),
     "IInt8EntropyCalibrator2": offering("calibrator"),
     "IBuilderConfig.int8_calibrator": offering("calibrator"),
     "IBuilderConfig.set_calibration_profile": offering("calibrator"),
@@ -69,7 +68,7 @@ def names_in(code):
             parts = dotted(node)
             on_a_result = isinstance(node.value, ast.Call) and len(parts) > 2
             if parts[0] in ("trt", "tensorrt") and not on_a_result:
-                yield ".".join(parts[1:]).replace("ILogger.Severity.WARNING", "ILogger.Severity")
+                yield ".".join(parts[1:]).removesuffix(".__init__")
             elif parts[-2] in CLASSES and node.attr not in NOT_TENSORRT:
                 yield f"{CLASSES[parts[-2]]}.{node.attr}"
 

@@ -16,7 +16,7 @@ from trtlab.views.notes import Note, Table
 from trtlab.views.panel import Panel, slider
 
 SEEN = [{"x": shape} for shape in ((2, 4), (3, 9), (64, 128), (8, 8), (5, 20))]
-VALUES = np.random.default_rng(0).normal(size=5000)
+VALUES = np.random.default_rng(0).normal(size=200_000)
 
 
 def runs(count=3):
@@ -33,7 +33,7 @@ PANELS = {
     "digit": lambda: panels.digit_panel(runs(2)),
     "batch": lambda: panels.batch_panel(runs(2)),
     "precision": lambda: panels.precision_panel(runs()),
-    "percentile": lambda: panels.percentile_panel(np.abs(VALUES).tolist(), ""),
+    "percentile": lambda: panels.percentile_panel(np.abs(VALUES[:2000]).tolist(), ""),
     "routing": lambda: panels.routing_panel(
         {"a": profile_per_shape(SEEN), "b": [covering_profile(SEEN)]}, SEEN
     ),

@@ -37,9 +37,9 @@ def logger() -> Any:
 
     class Logger(trt.ILogger):  # type: ignore[misc, name-defined]
         def log(self, severity: Any, message: str) -> None:
-            if int(severity) > int(trt.ILogger.Severity.WARNING):
+            if int(severity) > int(trt.ILogger.WARNING):
                 return
-            warning = severity == trt.ILogger.Severity.WARNING
+            warning = severity == trt.ILogger.WARNING
             for listener in tuple(_listeners):
                 (listener.warnings if warning else listener.errors).append(message.strip())
             if not _listeners:

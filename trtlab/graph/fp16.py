@@ -31,7 +31,6 @@ def to_fp16(source: ModelSource, keep_float: Collection[str] = ()) -> onnx.Model
             model,
             keep_io_types=True,
             node_block_list=list(keep_float),
-            force_fp16_initializers=True,
         )
     # The converter appends its casts at the end; TensorRT wants the nodes in running order.
     return close_graph(gs.import_onnx(half), like=original)

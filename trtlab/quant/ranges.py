@@ -86,14 +86,14 @@ def entropy_range(histogram: Histogram) -> float:
 
     The textbook search collapses on spikes. One int8 level holds a repeated value with no loss,
     yet the divergence charges for smearing it over that level's bins, and so favours a tiny range.
-    Hence two guards: the spike at zero is levelled, and at most 0.5% of the values are clipped.
+    Hence two guards: the spike at zero is levelled, and at most one value in 2,000 is clipped.
     """
     counts = histogram.counts
     counts[0] = counts[1]
     if not counts.any():
         return histogram.largest
     cuts, losses = histogram.edges[LEVELS:], divergences(counts)
-    losses[cuts < percentile_range(histogram, 99.5)] = np.inf
+    losses[cuts < percentile_range(histogram, 99.95)] = np.inf
     return float(cuts[losses == losses.min()][-1])
 
 

@@ -35,8 +35,9 @@ def tokenize(tokenizer_path: Path, sentences: Sequence[str], length: int) -> dic
     except ImportError:
         raise UnavailableError(_INSTALL) from None
     tokenizer = Tokenizer.from_file(str(tokenizer_path))
-    tokenizer.enable_truncation(length)
-    tokenizer.enable_padding(length=length)
-    encoded = tokenizer.encode_batch(list(sentences))
-    parts = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
-    return {name: np.array([getattr(e, p) for e in encoded], np.int64) for name, p in parts.items()}
+    ids, mask = np.zeros((2, len(sentences), length), np.int64)
+    for row, encoded in enumerate(tokenizer.encode_batch(list(sentences))):
+        *words, closing = list(encoded.ids)[: sum(encoded.attention_mask)]
+        kept = [*words[: length - 1], closing]
+        ids[row, : len(kept)], mask[row, : len(kept)] = kept, 1
+    return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}

@@ -71,7 +71,7 @@ def drawing(
             figure.set_layout_engine("constrained", rect=(0.01, footer + 0.01, 0.98, 0.98 - footer))
         else:
             bottom, top = footer + 0.55 / height, 1 - 0.35 / height
-            figure.subplots_adjust(0.09, bottom, 0.97, top, wspace=0.3)
+            figure.subplots_adjust(0.11, bottom, 0.97, top, wspace=0.38)
         yield figure, picture
         figure.text(0.99, 0.04 / height, source, ha="right", va="bottom", size=8, color=SLATE)
         stream = io.BytesIO()

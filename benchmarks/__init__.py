@@ -1,0 +1,1 @@
+"""The measurements behind docs/performance.md. Run each as `python -m benchmarks.NAME`."""

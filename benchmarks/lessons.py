@@ -1,0 +1,39 @@
+"""Each lesson's time and peak memory, with its solutions, on a cold engine cache (Linux).
+
+python -m benchmarks.lessons [LESSON ...]
+"""
+
+import os
+import sys
+import tempfile
+import time
+
+import nbformat
+from nbclient import NotebookClient
+
+from trtlab.course.syllabus import LESSONS
+from trtlab.course.workbook import shipped_notebook, source_of
+
+PEAK = "import resource; print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)"
+
+
+def measure(name: str, folder: str) -> tuple[float, int]:
+    cells = shipped_notebook(name, solutions=True)["cells"]
+    code = [source_of(cell) for cell in cells if cell["cell_type"] == "code"]
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(c) for c in (*code, PEAK)])
+    began = time.perf_counter()
+    NotebookClient(notebook, resources={"metadata": {"path": folder}}).execute()
+    return time.perf_counter() - began, int(notebook.cells[-1].outputs[0].text)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["TRTLAB_CACHE"] = scratch
+        results = {
+            name: measure(name, scratch) for name in sys.argv[1:] or [x.name for x in LESSONS]
+        }
+    for lesson, (seconds, mib) in results.items():
+        print(f"{lesson}: {seconds:.0f} s, {mib} MiB")
+    print(
+        f"total {sum(s for s, _ in results.values()):.0f} s; largest {max(m for _, m in results.values())} MiB"
+    )

@@ -1,0 +1,23 @@
+"""From a control's change to the new picture being ready to send, for the batch widgets."""
+
+import statistics
+import time
+
+from trtlab.study.digits import PRECISIONS
+from trtlab.study.sweeps import digit_runs
+from trtlab.views import panels
+
+if __name__ == "__main__":
+    runs = digit_runs(PRECISIONS)
+    print(runs["fp32"].source)
+    for make in (panels.digit_panel, panels.batch_panel, panels.precision_panel):
+        panel, times = make(runs), []
+        for name in ("batch", "precision"):
+            control = panel.controls[name]
+            for _ in control.options:
+                began = time.perf_counter()
+                control.index = (control.index + 1) % len(control.options)
+                times.append(1000 * (time.perf_counter() - began))
+        print(
+            f"{make.__name__}: median {statistics.median(times):.0f} ms, worst {max(times):.0f} ms"
+        )
