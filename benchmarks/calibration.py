@@ -49,7 +49,8 @@ def main(folder: str, model: str, *caches: str) -> None:
     for count in (500, 5000):  # first, because a child starts with its parent's peak
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
             print(
-                f"peak memory, {count} digits: {fresh.submit(peak_mib, model, folder, count).result():.0f} MiB"
+                f"peak memory, {count} digits: "
+                f"{fresh.submit(peak_mib, model, folder, count).result():.0f} MiB"
             )
     images = find_digits([folder]).images[:500]
     for method, path in zip(("minmax", "entropy"), caches, strict=True):
@@ -59,17 +60,20 @@ def main(folder: str, model: str, *caches: str) -> None:
     ours_ms = median_ms(lambda: trtlab.calibrate(model, images), 3)
     theirs_ms = median_ms(lambda: with_onnx_runtime(model, images), 3)
     print(
-        f"entropy: ours {ours_ms:.0f} ms, ONNX Runtime's {theirs_ms:.0f} ms: {theirs_ms / ours_ms:.1f}x"
+        f"entropy: ours {ours_ms:.0f} ms, ONNX Runtime's {theirs_ms:.0f} ms: "
+        f"{theirs_ms / ours_ms:.1f}x"
     )
     values = np.random.default_rng(0).lognormal(1, 1, 45_200)
     data = cache_from_ranges(
         {f"{'/block' * 10}/conv_{n}": v for n, v in enumerate(values)}
     ).to_bytes()
     print(
-        f"{len(values):,} tensors in {len(data):,} bytes: {median_ms(lambda: parse_cache(data).ranges, 5):.0f} ms to decode"
+        f"{len(values):,} tensors in {len(data):,} bytes: "
+        f"{median_ms(lambda: parse_cache(data).ranges, 5):.0f} ms to decode"
     )
     print(
-        f"and {median_ms(lambda: cache_chart('', {'': parse_cache(data).ranges}), 3):.0f} ms to decode and chart"
+        f"and {median_ms(lambda: cache_chart('', {'': parse_cache(data).ranges}), 3):.0f} "
+        "ms to decode and chart"
     )
 
 

@@ -35,5 +35,6 @@ if __name__ == "__main__":
     for lesson, (seconds, mib) in results.items():
         print(f"{lesson}: {seconds:.0f} s, {mib} MiB")
     print(
-        f"total {sum(s for s, _ in results.values()):.0f} s; largest {max(m for _, m in results.values())} MiB"
+        f"total {sum(s for s, _ in results.values()):.0f} s; largest "
+        f"{max(m for _, m in results.values())} MiB"
     )

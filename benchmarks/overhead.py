@@ -67,7 +67,8 @@ def main(model: str) -> None:
         print(f"{name}: {value:.1f} us")
     ours = us["Runner, CUDA graph"]
     print(
-        f"{ours - us['bare graph loop']:.1f} us over the bare loop; 1/{us['Polygraphy'] / ours:.1f} of Polygraphy"
+        f"{ours - us['bare graph loop']:.1f} us over the bare loop; "
+        f"1/{us['Polygraphy'] / ours:.1f} of Polygraphy"
     )
 
 

@@ -41,7 +41,8 @@ def call_ms(model: str, precision: str, batch: int) -> float:
         graph.free()
     kinds = Counter(f"{layer.reads} to {layer.writes}" for layer in engine_layers(plan))
     print(
-        f"{runner.source}: {precision}, batch {batch}: {ms:.3f} ms, error {error:.2g}; layers {dict(kinds)}"
+        f"{runner.source}: {precision}, batch {batch}: {ms:.3f} ms, error {error:.2g}; "
+        f"layers {dict(kinds)}"
     )
     return ms
 
@@ -53,7 +54,8 @@ def main(model: str, baseline: str) -> None:
     pytorch = json.loads(Path(baseline).read_text())
     print(f"PyTorch: {pytorch}")
     print(
-        f"FP16 against PyTorch: {pytorch['1'] / one:.2f}x at batch 1, {pytorch['128'] / many:.2f}x at 128"
+        f"FP16 against PyTorch: {pytorch['1'] / one:.2f}x at batch 1, "
+        f"{pytorch['128'] / many:.2f}x at 128"
     )
     print(f"INT8 against FP16: {many / int8:.2f}x")
 

@@ -63,7 +63,16 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     blanks = item.config.getoption("blanks")
     if not blanks:
         item.cell.source = fill_in(item.cell.source)
-    result = yield
+    try:
+        result = yield
+    except Exception:
+        print(
+            *(
+                output.get("text") or output.get("data", {}).get("text/plain", "")
+                for output in item.test_outputs or ()
+            )
+        )
+        raise
     remarks = _remarks(item)
     if exercise_in(item.cell.source):
         allowed = (NOT_TRIED if blanks else SOLVED, UNAVAILABLE)

@@ -19,7 +19,7 @@ from trtlab.files.digits import load_digits
 EPOCHS, BATCH = 80, 100
 
 
-def make_net(widths: tuple[int, ...] = (32, 64, 128, 128)) -> nn.Sequential:
+def make_net(widths: tuple[int, ...] = (32, 128, 128, 128)) -> nn.Sequential:
     layers: OrderedDict[str, nn.Module] = OrderedDict()
     for n, (before, after) in enumerate(zip((1, *widths), widths, strict=False), start=1):
         layers[f"conv{n}"] = nn.Conv2d(before, after, 3, padding=1, bias=False)

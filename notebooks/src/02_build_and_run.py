@@ -85,10 +85,10 @@ exercise("running.limit_workspace").check(limit_workspace)
 diagrams.flow(
     "One digit's round trip",
     {
-        "host input": "you fill it",
-        "device input": "memcpy_htod_async fills it",
-        "device output": "execute_async_v3 fills it",
-        "host output": "memcpy_dtoh_async fills it",
+        "host input": "filled by you",
+        "device input": "filled by memcpy_htod_async",
+        "device output": "filled by execute_async_v3",
+        "host output": "filled by memcpy_dtoh_async",
     },
     lit=["device input", "device output"],
 )
@@ -160,7 +160,7 @@ stream.synchronize()
 
 logits = host["logits"].copy()  # the next run will overwrite the buffer
 assert logits.argmax() == test.labels[0]
-digits.prediction(test.images[0], logits, "")
+digits.prediction(test.images[0], logits)
 
 # %% [markdown]
 # ### Break it
@@ -244,7 +244,8 @@ from trtlab.engine.runtime import engine_layers  # a few lines around create_eng
 
 nodes = [node.name for node in model.graph.node]
 layers = engine_layers(trtlab.Plan(bytes(plan)))
-links = [(i, j) for i, n in enumerate(nodes) for j, x in enumerate(layers) if n in x.details]
+working = [(j, layer) for j, layer in enumerate(layers) if "Reformat" not in layer.name]
+links = [(i, j) for i, node in enumerate(nodes) for j, layer in working if node in layer.details]
 assert any("conv2" in x.details and "relu2" in x.details for x in layers)
 diagrams.side_by_side(
     "Lines that meet are layers that were fused",

@@ -128,9 +128,11 @@ print("largest difference between the two processes:", np.abs(here - there).max(
 # A **timing cache** keeps the builder's measurements of tactics, so that the next build of
 # similar layers can skip them.
 
-
 # %%
 # %%needs gpu
+from trtlab.engine.log import listening
+
+
 def timed_build(cached: bytes) -> tuple[float, bytes]:
     config = parsed.builder.create_builder_config()
     config.builder_optimization_level = 1
@@ -141,8 +143,9 @@ def timed_build(cached: bytes) -> tuple[float, bytes]:
     return time.perf_counter() - began, bytes(cache.serialize())
 
 
-cold_s, cached = timed_build(b"")
-warm_s, _ = timed_build(cached)
+with listening():  # keeps TensorRT's remarks about the cache off the page
+    cold_s, cached = timed_build(b"")
+    warm_s, _ = timed_build(cached)
 charts.bars("Building twice", {"empty cache": cold_s, "filled cache": warm_s}, "seconds")
 
 # %% [markdown]

@@ -217,7 +217,7 @@ charts.bars("One digit", medians, "median ms")
 # %%needs gpu
 from trtlab.measure.timing import time_layers
 
-by_layer = time_layers(plan, images)
+by_layer = {name: ms for name, ms in time_layers(plan, images).items() if ms > 0}
 assert sum(by_layer.values()) > 0
 charts.bars("Time by layer, for 1,000 digits", by_layer, "median ms")
 

@@ -18,7 +18,7 @@ import numpy as np
 import trtlab
 from trtlab import exercise
 from trtlab.graph import examples
-from trtlab.views import diagrams, live, panels
+from trtlab.views import live, panels
 
 trtlab.begin("07_profile_generation")
 
@@ -128,13 +128,15 @@ runtime = trt.Runtime(trtlab.logger())
 engine = runtime.deserialize_cuda_engine(plan)
 context, stream = engine.create_execution_context(), cuda.Stream()
 
-before = context.set_input_shape("x", (3, 9))
-context.set_optimization_profile_async(1, stream.handle)
-after = context.set_input_shape("x", (3, 9))
-stream.synchronize()
+allowed = engine.get_tensor_profile_shape("x", context.active_optimization_profile)
+print("profile 0 allows", allowed[0], "to", allowed[2])
+print("set_input_shape((3, 9)) there returns", context.set_input_shape("x", (3, 9)))
 
-assert (before, after) == (False, True)
-print(f"3x9 on profile 0: {before}. On profile 1: {after}.")
+assert context.set_optimization_profile_async(1, stream.handle)
+assert context.set_input_shape("x", (3, 9))
+stream.synchronize()
+assert tuple(context.get_tensor_shape("score")) == (3,)
+print("on profile 1, the output's shape is", context.get_tensor_shape("score"))
 
 # %% [markdown]
 # `trtlab.Runner` asks the engine for its profiles, with `get_tensor_profile_shape`, and makes

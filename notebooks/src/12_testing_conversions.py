@@ -17,7 +17,7 @@ import onnx
 
 import trtlab
 from trtlab import exercise
-from trtlab.graph.activations import activation_names, activations, with_outputs
+from trtlab.graph.activations import activations, with_outputs
 from trtlab.graph.examples import Sketch, make_model
 from trtlab.views import charts, diagrams, live
 from trtlab.views.notes import Table
@@ -74,10 +74,10 @@ def as_int8(graph: onnx.ModelProto) -> onnx.ModelProto:
     return trtlab.to_qdq(graph, ranges)
 
 
-def run(graph: onnx.ModelProto, tf32: bool = True) -> dict[str, np.ndarray]:
+def run(graph: onnx.ModelProto, tf32: bool = True, x: np.ndarray = batch) -> dict[str, np.ndarray]:
     settings = trtlab.Settings(workspace_mib=32, optimization_level=1, tf32=tf32)
     with trtlab.Runner(trtlab.build(graph, settings=settings, watch=live.Bars())) as runner:
-        return runner(batch)
+        return runner(x)
 
 
 def trial(
@@ -88,12 +88,12 @@ def trial(
     return [claim, "holds" if result else "FAILS", f"{result.max_error:.2g}"]
 
 
+inner = ["nchw", "conv", "biased", "relu", "pooled", "output"]
 columns = ["claim", "verdict", "largest difference"]
 
 # %%
 # %%needs gpu
 fp32 = run(model)["output"]
-inner = activation_names(model)[1:]
 watched = run(with_outputs(model, inner))  # calibrating means reading every inner tensor
 
 assert np.array_equal(run(model)["output"], fp32)
@@ -112,19 +112,32 @@ assert row[1] == "FAILS"
 Table(columns, [row])
 
 # %% [markdown]
-# Claim 4 is a fair demand. The others depend on luck, or on a layer not running in the precision
-# that was asked for:
-#
-# - Recent GPUs may multiply FP32 in **TF32**, which keeps 10 bits of mantissa, as FP16 does. It
-#   is on by default; `tf32=False` clears the builder's flag. Even then, sums may be added in
-#   another order.
-# - Reading an inner tensor stops it from being fused away, so different kernels may run.
-# - And INT8 never had a chance:
+# Claim 4 is a fair demand. Claim 5 is luck, since reading an inner tensor stops it from being
+# fused away, and then other kernels may run. And INT8 never had a chance:
 
 # %% tags=["nbval-check-output"]
 print(f"one int8 step is {1 / 127:.2%} of the range, and the tolerance is {1e-3:.2%} of the value")
 
 # %% [markdown]
+# Claim 1 is luck too. Recent GPUs may multiply FP32 in **TF32**, which keeps only 10 bits of
+# mantissa, as FP16 does. It is on by default, but a convolution with two channels is too small to
+# use it. Try an ordinary matrix product, with the builder's TF32 flag set and cleared:
+
+# %%
+# %%needs gpu
+net, square = Sketch(), ("float32", [256, 256])
+net.add("MatMul", "input", net.noise(256, 256), name="output")
+product = make_model(net.nodes, {"input": square}, {"output": square}, net.weights)
+matrix = np.random.default_rng(3).random((256, 256), np.float32)
+
+exact = trtlab.Reference(product)(matrix)["output"]
+on, off = (run(product, tf32, matrix)["output"] for tf32 in (True, False))
+trtlab.assert_close(off, exact, rtol=0, atol=1e-4)
+Table(columns, [trial("FP32 equals native", on, exact, 0), trial("without TF32", off, exact, 0)])
+
+# %% [markdown]
+# Even without TF32, the sums may be added in another order.
+#
 # ## Try it with ordinary weights
 #
 # The test's weights are kind: FP16 holds each exactly, and the large biases keep every output far
@@ -236,8 +249,8 @@ exercise("testing.is_close").check(is_close)
 # ## Where did it go wrong?
 #
 # Now a test fails, and not by a rounding error. We have planted a fault: somebody's converter
-# stored the biases in reverse order. Pretend that you don't know. Make every inner tensor an
-# output, and compare them in running order.
+# stored the biases in reverse order. Pretend that you don't know. Make the inner tensors outputs
+# too, and compare them in running order.
 
 # %%
 faulty = classic(weights, bias[::-1].copy())

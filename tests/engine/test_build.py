@@ -126,10 +126,11 @@ def test_a_timing_cache_is_kept_or_said_to_be_unused(tmp_path):
     for _ in range(2):
         trtlab.build(pass_through([1, 4]), settings=settings, cache=False)
         assert path.stat().st_size
-    path.write_text("my notes")
-    with pytest.raises(FileError, match="not a timing cache"):
-        trtlab.build(pass_through([1, 4]), settings=settings, cache=False)
-    assert path.read_text() == "my notes"
+    for precious in (b"my notes", trtlab.build(pass_through([1, 4])).data):
+        path.write_bytes(precious)
+        with pytest.raises(FileError, match="not a timing cache"):
+            trtlab.build(pass_through([1, 4]), settings=settings, cache=False)
+        assert path.read_bytes() == precious
 
 
 def test_rtx_before_1_7_is_not_trusted_with_int8():

@@ -118,7 +118,8 @@ def test_damage_gives_a_cache_or_a_clear_error(junk, at):
 
 def test_the_audit_names_each_fault():
     cache = parse_cache(
-        "1\nok: 3c010204\nzero: 0\ninf: 7f800000\nneg: bc010204\nbig: 7e000000\n(Unnamed Layer* 3): 3c010204"
+        "1\nok: 3c010204\nzero: 0\ninf: 7f800000\nneg: bc010204\nbig: 7e000000\n(Unnamed "
+        "Layer* 3): 3c010204"
     )
     assert [w.rsplit(": ")[-1] for w in audit_scales(cache)] == ["zero.", "inf.", "neg.", "big."]
     missing, extra = audit_names(cache, ["ok", "zero", "inf", "new"], ["neg"])

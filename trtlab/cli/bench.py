@@ -19,7 +19,17 @@ from trtlab.graph.feeds import random_feed
 from trtlab.measure.summary import format_timing
 from trtlab.measure.timing import STAGES, bench
 
-_BUILD_ONLY = "saveEngine fp16 int8 calib workspace memPoolSize builderOptimizationLevel timingCacheFile useDLACore"
+_BUILD_ONLY = (
+    "saveEngine",
+    "fp16",
+    "int8",
+    "calib",
+    "workspace",
+    "memPoolSize",
+    "builderOptimizationLevel",
+    "timingCacheFile",
+    "useDLACore",
+)
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -48,9 +58,7 @@ def _check_flags(args: argparse.Namespace) -> None:
         raise UsageError("Give either --loadEngine=model.plan or --onnx=model.onnx.")
     given = [flag for flag, _ in args.ranges]
     given += [
-        f
-        for f in _BUILD_ONLY.split()
-        if getattr(args, f) is not None and getattr(args, f) is not False
+        f for f in _BUILD_ONLY if getattr(args, f) is not None and getattr(args, f) is not False
     ]
     if args.loadEngine and given:
         raise UsageError(

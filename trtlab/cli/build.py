@@ -87,7 +87,8 @@ def _convert(model: onnx.ModelProto, args: argparse.Namespace) -> onnx.ModelProt
     if not args.calib:
         raise UsageError(
             "--int8 needs a range for each tensor. Make them with `trtlab calibrate "
-            f"--onnx={args.onnx} --data=samples.npy --output=model.cache`, then add --calib=model.cache"
+            f"--onnx={args.onnx} --data=samples.npy --output=model.cache`, then add "
+            "--calib=model.cache"
         )
     cache = read_cache(args.calib)
     for warning in audit_scales(cache):

@@ -41,7 +41,8 @@ def run(args: argparse.Namespace) -> None:
         say(f"A table of ONNX Runtime's, which stores ranges. Tensors: {len(rows):,}.")
     else:
         say(
-            f"TensorRT version: {cache.version or 'not stated'}. Algorithm: {cache.algorithm or 'not stated'}. Tensors: {len(rows):,}."
+            f"TensorRT version: {cache.version or 'not stated'}. Algorithm: "
+            f"{cache.algorithm or 'not stated'}. Tensors: {len(rows):,}."
         )
     table = ((name, text, f"{scale:.6g}", f"{top:.6g}") for name, text, scale, top in rows)
     say(format_table(["tensor", "hex", "scale", "maxRange (127 x scale)"], table))

@@ -60,5 +60,6 @@ def run(args: argparse.Namespace) -> None:
     for warning in audit_scales(cache):
         warnings.warn(warning, stacklevel=1)
     say(
-        f"Wrote {len(cache.hexes):,} {args.method} ranges, from {count_samples(samples):,} samples, to {args.output}."
+        f"Wrote {len(cache.hexes):,} {args.method} ranges, from "
+        f"{count_samples(samples):,} samples, to {args.output}."
     )

@@ -120,6 +120,7 @@ def run(args: argparse.Namespace) -> int:
     chances = softmax(answers.logits[0])
     say(f"{ascii_digit(digits.images[index])}\n\n{probability_bars(chances)}\n")
     say(
-        f"Test digit {index} is labelled {digits.labels[index]} and read as {chances.argmax()} ({answers.source})."
+        f"Test digit {index} is labelled {digits.labels[index]} and read as "
+        f"{chances.argmax()} ({answers.source})."
     )
     return 0

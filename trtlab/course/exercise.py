@@ -53,7 +53,10 @@ class Exercise:
         if not available(*self.needs):
             title = "Needs a GPU." if "gpu" in with_implied(self.needs) else "Needs TensorRT."
             why = next(filter(None, map(why_unmet, self.needs)))
-            words = f"It is neither solved nor failed. Write it anyway, then compare with `.solution()`. {why}"
+            words = (
+                "It is neither solved nor failed. Write it anyway, then compare with "
+                f"`.solution()`. {why}"
+            )
             return Verdict(UNAVAILABLE, Note(words, "plain", title))
         if is_blank(answer):
             words = "Replace the `...` with your code, and run the cell again."

@@ -38,11 +38,12 @@ class Runner:
         inputs, outputs = engine_tensors(self.engine)
         self._inputs = {spec.name: Buffer(spec.dtype) for spec in inputs}
         self._outputs = {spec.name: Buffer(spec.dtype) for spec in outputs}
-        # 8.6 turns INT64 into INT32. Callers keep to the model's types, in every edition.
+        # An engine may narrow INT64 to INT32, or fix an axis that its profiles never vary.
+        # Callers keep to what the model declares.
         declared = (*plan.origin.inputs, *plan.origin.outputs) if plan.origin else ()
-        dtypes = {spec.name: spec.dtype for spec in declared}
-        self.inputs = tuple(replace(s, dtype=dtypes.get(s.name, s.dtype)) for s in inputs)
-        self.outputs = tuple(replace(s, dtype=dtypes.get(s.name, s.dtype)) for s in outputs)
+        specs = {spec.name: spec for spec in declared}
+        self.inputs = tuple(specs.get(spec.name, spec) for spec in inputs)
+        self.outputs = tuple(replace(s, dtype=specs.get(s.name, s).dtype) for s in outputs)
         self._use_graph = cuda_graph
         self._graph: CudaGraph | None = None
         self._allocators: dict[str, Any] = {}

@@ -6,7 +6,7 @@ from typing import Any
 
 from trtlab.engine.editions import edition
 from trtlab.files.errors import FileError
-from trtlab.files.reading import PathLike, identify, read_bytes
+from trtlab.files.reading import PLAN, PathLike, identify, read_bytes
 from trtlab.files.writing import check_writable, write_whole
 
 
@@ -20,7 +20,8 @@ def attach_timing_cache(config: Any, path: PathLike | None) -> Any:
     check_writable(path)
     filled = Path(path).exists() and Path(path).stat().st_size > 0
     data = read_bytes(path, "a timing cache") if filled else b""
-    if filled and identify(data) != "a binary file":
+    # A timing cache opens like a plan, but has no engine section.
+    if filled and (identify(data) not in (PLAN, "a binary file") or b"NGNE" in data[:256]):
         raise FileError(f"{path} is {identify(data)}, not a timing cache. Choose another name.")
     cache = config.create_timing_cache(data)
     if cache is None or not config.set_timing_cache(cache, ignore_mismatch=False):

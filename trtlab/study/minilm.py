@@ -35,6 +35,8 @@ def tokenize(tokenizer_path: Path, sentences: Sequence[str], length: int) -> dic
     except ImportError:
         raise UnavailableError(_INSTALL) from None
     tokenizer = Tokenizer.from_file(str(tokenizer_path))
+    if hasattr(tokenizer, "compile"):  # from tokenizers 1.0, only a compiled one encodes
+        tokenizer = tokenizer.compile()
     ids, mask = np.zeros((2, len(sentences), length), np.int64)
     for row, encoded in enumerate(tokenizer.encode_batch(list(sentences))):
         *words, closing = list(encoded.ids)[: sum(encoded.attention_mask)]

@@ -6,7 +6,7 @@ import numpy as np
 
 from trtlab.files.arrays import Array
 from trtlab.measure.accuracy import softmax
-from trtlab.views.picture import PRECISION_COLOURS, Picture, drawing
+from trtlab.views.picture import PRECISION_COLOURS, Canvas, Picture, drawing
 
 
 def gallery(title: str, images: Array, captions: Sequence[object], source: str = "") -> Picture:
@@ -23,22 +23,43 @@ def gallery(title: str, images: Array, captions: Sequence[object], source: str =
     return picture
 
 
-def prediction(
-    image: Array, logits: Array, source: str, precision: str = "fp32", note: str = ""
-) -> Picture:
+class PredictionChart:
     """One digit beside its ten probabilities."""
-    chances = softmax(np.asarray(logits, np.float64).ravel())
-    title = f"{precision.upper()} reads a {chances.argmax()}{note}"
-    alt = f"A handwritten digit and ten bars. {title}, with probability {chances.max():.4f}."
-    with drawing(alt, 2.7, source, fit=False) as (figure, picture):
-        left, right = figure.subplots(1, 2, width_ratios=(1, 3))
-        figure.subplots_adjust(left=0.02)
-        left.imshow(np.squeeze(image), cmap="gray_r")
-        left.set(xticks=[], yticks=[], xlabel="28 x 28 pixels")
-        left.spines[:].set_visible(True)
-        drawn = right.bar(range(10), chances, color=PRECISION_COLOURS[precision])
-        right.bar_label(drawn, [f"{p:.3f}" for p in chances], padding=2, size=8)
-        right.set(
-            title=title, xticks=range(10), xlabel="digit", ylabel="probability", ylim=(0, 1.15)
-        )
-    return picture
+
+    def __init__(self) -> None:
+        self._canvas = Canvas(2.7, " ")
+        with self._canvas.editing() as figure:
+            left, self._axes = figure.subplots(1, 2, width_ratios=(1, 3))
+            figure.subplots_adjust(left=0.02)
+            self._image = left.imshow(np.zeros((28, 28)), cmap="gray_r", vmin=0, vmax=1)
+            left.set(xticks=[], yticks=[], xlabel="28 x 28 pixels")
+            left.spines[:].set_visible(True)
+            self._bars = self._axes.bar(range(10), 0)
+            self._labels = [self._axes.text(n, 0, "", ha="center", size=8) for n in range(10)]
+            self._axes.set(
+                xticks=range(10),
+                yticks=[0, 0.5, 1],
+                ylim=(0, 1.15),
+                xlabel="digit",
+                ylabel="probability",
+            )
+
+    def picture(
+        self, image: Array, logits: Array, source: str, precision: str, note: str
+    ) -> Picture:
+        chances = softmax(np.asarray(logits, np.float64).ravel())
+        title = f"{precision.upper()} reads a {chances.argmax()}{note}"
+        with self._canvas.editing():
+            self._image.set_data(np.squeeze(image))
+            for bar, label, chance in zip(self._bars, self._labels, chances, strict=True):
+                bar.set(height=chance, color=PRECISION_COLOURS[precision])
+                label.set(y=chance + 0.03, text=f"{chance:.3f}")
+            self._axes.set_title(title, y=1)
+            self._canvas.source.set_text(source)
+        alt = f"A handwritten digit and ten bars. {title}, with probability {chances.max():.4f}."
+        return Picture(alt, self._canvas.png())
+
+
+def prediction(image: Array, logits: Array, source: str = "") -> Picture:
+    """One digit beside the ten probabilities that the FP32 model gives it."""
+    return PredictionChart().picture(image, logits, source, "fp32", "")

@@ -26,7 +26,10 @@ class Note:
 
     def as_html(self) -> str:
         # No colour is set for the text or behind it, so it reads in the light and the dark theme.
-        style = f"border-left:4px solid {_TONES[self.tone]};padding:3px 10px;white-space:pre-wrap;line-height:1.45"
+        style = (
+            f"border-left:4px solid {_TONES[self.tone]};padding:3px 10px;white-space:pre-wrap;"
+            "line-height:1.45"
+        )
         title = f"<b>{escape(self.title)}</b> " if self.title else ""
         text = re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(self.text))
         return f'<div style="{style}">{title}{text}</div>'

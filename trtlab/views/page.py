@@ -9,7 +9,8 @@ from trtlab.views.notes import Note, Table, escape
 from trtlab.views.picture import Picture, number
 
 _STYLE = (
-    "body{font:15px/1.5 system-ui,sans-serif;max-width:860px;margin:2em auto;padding:0 1em;color:#1c2833}"
+    "body{font:15px/1.5 system-ui,sans-serif;max-width:860px;margin:2em auto;padding:0 "
+    "1em;color:#1c2833}"
     "table{border-collapse:collapse}td,th{border-bottom:1px solid #dde}section{margin:.7em 0}"
     "pre{background:#f3f5f7;padding:1em;white-space:pre-wrap;overflow-wrap:anywhere}"
 )
@@ -41,7 +42,8 @@ def verdict(report: Report) -> Note:
     if report.choice:
         row, point = report.choice
         return Note(
-            f"{row.precision.upper()} at batch {point.batch}: {number(point.samples_per_s)} samples a "
+            f"{row.precision.upper()} at batch {point.batch}: "
+            f"{number(point.samples_per_s)} samples a "
             f"second, with a p99 latency of {number(point.p99_ms)} ms.",
             "good",
             "Recommended:",
@@ -81,7 +83,7 @@ def report_charts(report: Report) -> list[Picture]:
     pictures = []
     if sweeps := {row.precision: row.points for row in report.rows if row.points}:
         chosen = (report.choice[0].precision, report.choice[1]) if report.choice else None
-        pictures.append(speed.curves(sweeps, f"{report.source}, live", chosen))
+        pictures.append(speed.Curves(sweeps, f"{report.source}, live").picture(chosen))
     if sizes := {r.precision.upper(): r.plan_bytes / 2**20 for r in report.rows if r.plan_bytes}:
         pictures.append(charts.bars("Plan size", sizes, "MiB", f"{report.source}, live"))
     return pictures

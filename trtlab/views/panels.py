@@ -28,12 +28,12 @@ Runs = Mapping[str, DigitRun]
 
 def digit_panel(runs: Runs) -> Panel:
     """Choose a digit, a batch size and a precision; see the answer and the time."""
-    images = load_digits().images
+    images, chart = load_digits().images, digits.PredictionChart()
 
     def draw(digit: int, batch: int, precision: str) -> Picture:
         run = runs[precision]
         note = f"; a batch of {batch} takes {number(run.at(batch).latency_ms)} ms"
-        return digits.prediction(
+        return chart.picture(
             images[digit], np.array(run.logits[digit]), run.source, precision, note
         )
 
@@ -43,19 +43,20 @@ def digit_panel(runs: Runs) -> Panel:
 
 def batch_panel(runs: Runs) -> Panel:
     """Move a ring along the latency and throughput curves."""
-    sweeps = {name: run.points for name, run in runs.items()}
+    curves = speed.Curves({name: run.points for name, run in runs.items()}, speed.sources(runs))
 
     def draw(batch: int, precision: str) -> Picture:
-        return speed.curves(sweeps, speed.sources(runs), (precision, runs[precision].at(batch)))
+        return curves.picture((precision, runs[precision].at(batch)))
 
     return Panel(draw, batch=slider("batch size", BATCH_SIZES, 64), precision=switch(list(runs)))
 
 
 def precision_panel(runs: Runs) -> Panel:
     """Accuracy, time and size of each precision at one batch size."""
+    bars = speed.PrecisionBars(runs)
 
     def draw(batch: int, precision: str) -> list[View]:
-        return [speed.precision_bars(runs, batch, precision), speed.precision_table(runs, batch)]
+        return [bars.picture(batch, precision), speed.precision_table(runs, batch)]
 
     return Panel(
         draw,

@@ -55,28 +55,52 @@ class Picture:
 
 
 @contextmanager
-def drawing(
-    alt: str, height: float, source: str = "", fit: bool = True
-) -> Iterator[tuple[Figure, Picture]]:
-    """A figure to draw on, and the picture that it becomes. `source` says where the data is from.
-
-    Fitting the margins to the labels doubles the drawing time, so widgets set `fit=False`.
-    """
-    picture = Picture(alt)
+def _styled() -> Iterator[None]:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
-        figure = Figure((WIDTH, height), DPI)
+        yield
+
+
+class Canvas:
+    """A figure that can be changed and pictured again, which is far quicker than a new one.
+
+    `source` says where the data is from. Fitting the margins to the labels doubles the drawing
+    time, so widgets set `fit=False`.
+    """
+
+    def __init__(self, height: float, source: str = "", fit: bool = False) -> None:
+        with _styled():
+            self._figure = figure = Figure((WIDTH, height), DPI)
+            self.source = figure.text(
+                0.99, 0.04 / height, source, ha="right", va="bottom", size=8, color=SLATE
+            )
         footer = 0.17 * len(source.splitlines()) / height
         if fit:
             figure.set_layout_engine("constrained", rect=(0.01, footer + 0.01, 0.98, 0.98 - footer))
         else:
-            bottom, top = footer + 0.55 / height, 1 - 0.35 / height
-            figure.subplots_adjust(0.11, bottom, 0.97, top, wspace=0.38)
-        yield figure, picture
-        figure.text(0.99, 0.04 / height, source, ha="right", va="bottom", size=8, color=SLATE)
+            figure.subplots_adjust(0.11, footer + 0.55 / height, 0.97, 1 - 0.35 / height, 0.38)
+
+    @contextmanager
+    def editing(self) -> Iterator[Figure]:
+        with _styled():
+            yield self._figure
+
+    def png(self) -> bytes:
         stream = io.BytesIO()
-        figure.savefig(stream, format="png", pil_kwargs={"compress_level": 2})
-        picture.png = stream.getvalue()
+        with _styled():
+            self._figure.savefig(stream, format="png", pil_kwargs={"compress_level": 1})
+        return stream.getvalue()
+
+
+@contextmanager
+def drawing(
+    alt: str, height: float, source: str = "", fit: bool = True
+) -> Iterator[tuple[Figure, Picture]]:
+    """A figure to draw on once, and the picture that it becomes."""
+    canvas, picture = Canvas(height, source, fit), Picture(alt)
+    with canvas.editing() as figure:
+        yield figure, picture
+    picture.png = canvas.png()
 
 
 def colour_of(label: str, index: int = 0) -> str:

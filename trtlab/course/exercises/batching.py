@@ -54,10 +54,10 @@ EXERCISES = [
         lambda: [_profile_case(8, 64), _profile_case(32, 100)],
         '`profile.set_shape("image", min, opt, max)` takes three whole shapes, such as (1, 1, 28, 28).',
         {
-            "The profile is right, but the builder will never see it. Add it to the config.": _not_added,
-            "The middle shape is the one that TensorRT tunes for. It should be the usual one.": lambda b, c, _, most: (
-                add_profile(b, c, most, most)
-            ),
+            "The profile is right, but the builder will never see it. Add it "
+            "to the config.": _not_added,
+            "The middle shape is the one that TensorRT tunes for. It should be "
+            "the usual one.": lambda b, c, _, most: add_profile(b, c, most, most),
         },
         ("builder",),
     ),
@@ -69,9 +69,8 @@ EXERCISES = [
         ],
         "Every axis must lie in its own range, ends included. `zip` the three tuples.",
         {
-            "Python compares tuples like words, so the first axis decided. Check each axis.": lambda s, a, b: (
-                a <= s <= b
-            ),
+            "Python compares tuples like words, so the first axis decided. "
+            "Check each axis.": lambda s, a, b: a <= s <= b,
             "A profile has a minimum as well as a maximum.": lambda s, _, b: all(
                 x <= y for x, y in zip(s, b, strict=True)
             ),
@@ -85,9 +84,8 @@ EXERCISES = [
         lambda: [given(_CURVE, budget) for budget in (2.0, 4.0, 50.0, 0.5)],
         "Keep the batches within the budget, then compare batch / latency.",
         {
-            "The largest batch that fits isn't always the fastest. Compare batch / latency.": lambda c, t: (
-                max((b for b in c if c[b] <= t), default=None)
-            ),
+            "The largest batch that fits isn't always the fastest. Compare "
+            "batch / latency.": lambda c, t: max((b for b in c if c[b] <= t), default=None),
             "That has the lowest latency, but not the highest throughput.": lambda c, t: min(
                 (b for b in c if c[b] <= t), default=None
             ),

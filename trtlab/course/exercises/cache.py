@@ -42,9 +42,8 @@ EXERCISES = [
         lambda: [given("3c008912"), given("3c88edfc"), given("0")],
         '`struct.unpack(">f", bytes.fromhex(...))` gives the scale. `.zfill(8)` restores the zeros.',
         {
-            "That is 1/scale. The scale is the size of one int8 step. How many steps lie between 0 and the top of the range?": lambda h: (
-                127 / max_range(h)
-            ),
+            "That is 1/scale. The scale is the size of one int8 step. How many steps lie "
+            "between 0 and the top of the range?": lambda h: 127 / max_range(h),
             "That is the scale: one step. The range is many steps.": lambda h: max_range(h) / 127,
             'The bytes are in the wrong order. The hex is big-endian: ">f".': lambda h: max_range(
                 _reversed(h)

@@ -118,18 +118,19 @@ EXERCISES = [
             "That is in bits. Use `np.log`, the natural logarithm.": lambda p, q: (
                 divergence(p, q) / np.log(2)
             ),
-            "An empty bin of p adds nothing, but 0 * log(0) is NaN. Leave those bins out.": lambda p, q: (
-                divergence(p, q) if p.all() else np.nan
-            ),
+            "An empty bin of p adds nothing, but 0 * log(0) is NaN. Leave "
+            "those bins out.": lambda p, q: divergence(p, q) if p.all() else np.nan,
         },
     ),
     Exercise(
         ask_for_int8,
         lambda: [_config_case(50), _config_case(8)],
-        "Three things: `config.set_flag`, `config.int8_calibrator` and `config.set_calibration_profile`.",
+        "Three things: `config.set_flag`, `config.int8_calibrator` and "
+        "`config.set_calibration_profile`.",
         {
             "Without the INT8 flag, the builder never calls the calibrator.": _without_flag,
-            "Without a calibration profile, TensorRT reads batches of the first profile's opt shape, whatever your buffer holds.": _without_profile,
+            "Without a calibration profile, TensorRT reads batches of the first "
+            "profile's opt shape, whatever your buffer holds.": _without_profile,
         },
         ("calibrator",),
     ),

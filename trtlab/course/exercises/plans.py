@@ -133,9 +133,8 @@ EXERCISES = [
             "A file can change and keep its length. Compare the checksums.": lambda d, o: (
                 len(d) == o["bytes"]
             ),
-            "The origin holds hex text, and `.digest()` gives bytes. Use `.hexdigest()`.": lambda d, o: (
-                hashlib.sha256(d).digest() == o["sha256"]
-            ),
+            "The origin holds hex text, and `.digest()` gives bytes. Use "
+            "`.hexdigest()`.": lambda d, o: hashlib.sha256(d).digest() == o["sha256"],
         },
     ),
 ]

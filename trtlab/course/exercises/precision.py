@@ -68,12 +68,10 @@ EXERCISES = [
         ],
         "Slice out the images that you score, and divide by how many there turn out to be.",
         {
-            "That is the sample's own fault: skipped batches are in the divisor, but unscored.": lambda r, n, s, b: (
-                r[s * n : b * n].sum() / (b * n)
-            ),
-            "The data ran out early. Divide by what you scored, not by what you asked for.": lambda r, n, s, b: (
-                r[s * n : (s + b) * n].sum() / (b * n)
-            ),
+            "That is the sample's own fault: skipped batches are in the divisor, "
+            "but unscored.": lambda r, n, s, b: r[s * n : b * n].sum() / (b * n),
+            "The data ran out early. Divide by what you scored, not by what "
+            "you asked for.": lambda r, n, s, b: r[s * n : (s + b) * n].sum() / (b * n),
             "The short last batch counts too.": lambda r, n, s, b: fair_score(
                 r[: len(r) // n * n], n, s, b
             ),

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from trtlab.course.exercise import Exercise
-from trtlab.course.exercises.workbench import new_builder, trt
+from trtlab.course.exercises.workbench import Watched, new_builder, trt
 from trtlab.course.judging import Case, Function, given
 
 
@@ -31,26 +31,11 @@ def choose(batch: int, profiles: list[tuple[int, int, int]]) -> int | None:
     return min(able, key=lambda index: abs(profiles[index][1] - batch), default=None)
 
 
-class _Watched:
-    """A real config that remembers the profiles added to it, which it can't be asked for."""
-
-    def __init__(self, config: Any) -> None:
-        self.config = config
-        self.profiles: list[Any] = []
-
-    def add_optimization_profile(self, profile: Any) -> Any:
-        self.profiles.append(profile)
-        return self.config.add_optimization_profile(profile)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.config, name)
-
-
 def _profiles_case(shapes: list[tuple[int, ...]]) -> Case:
     def observe(answer: Function) -> list[Any]:
         builder, config = new_builder()
-        answer(builder, watched := _Watched(config), list(shapes))
-        ranges = [tuple(map(tuple, profile.get_shape("x"))) for profile in watched.profiles]
+        answer(builder, watched := Watched(config, "add_optimization_profile"), list(shapes))
+        ranges = [tuple(map(tuple, profile.get_shape("x"))) for (profile,) in watched.calls]
         return sorted((span[0] if len(set(span)) == 1 else span for span in ranges), key=str)
 
     return Case(str(shapes), observe)
@@ -73,11 +58,13 @@ EXERCISES = [
         lambda: [given([(2, 4), (3, 9), (64, 128)]), given([(2, 50), (16, 8), (4, 100)])],
         "Treat each axis by itself. `zip(*shapes)` gives you the sizes of one axis at a time.",
         {
-            "`min` and `max` pick whole tuples by their first axis. The corners of the range need not be shapes that you saw.": lambda s: (
+            "`min` and `max` pick whole tuples by their first axis. The corners of the "
+            "range need not be shapes that you saw.": lambda s: (
                 min(s),
                 max(s),
             ),
-            "That takes them all, but it isn't the narrowest. Start from the smallest seen.": lambda s: (
+            "That takes them all, but it isn't the narrowest. Start from the "
+            "smallest seen.": lambda s: (
                 (1,) * len(s[0]),
                 cover(s)[1],
             ),
@@ -88,10 +75,10 @@ EXERCISES = [
         lambda: [_profiles_case([(2, 4), (3, 9)]), _profiles_case([(8, 8), (2, 4), (8, 8)])],
         "For each distinct shape: create a profile, set min, opt and max to it, and add it.",
         {
-            "A repeated shape needs no second profile, and each one costs build time.": _with_repeats,
-            "Only the last shape got in. Create and add a profile inside the loop.": lambda b, c, s: (
-                add_profiles(b, c, s[-1:])
-            ),
+            "A repeated shape needs no second profile, and each one "
+            "costs build time.": _with_repeats,
+            "Only the last shape got in. Create and add a profile "
+            "inside the loop.": lambda b, c, s: add_profiles(b, c, s[-1:]),
         },
         ("builder",),
     ),
@@ -101,9 +88,8 @@ EXERCISES = [
         "First keep the profiles whose range holds the batch. Only then compare their opts.",
         {
             "That profile takes it, but another is tuned nearer to it.": _first_that_fits,
-            "The nearest opt is no use if the batch is outside that profile's range.": lambda b, ps: (
-                int(np.argmin([abs(p[1] - b) for p in ps]))
-            ),
+            "The nearest opt is no use if the batch is outside that "
+            "profile's range.": lambda b, ps: int(np.argmin([abs(p[1] - b) for p in ps])),
         },
     ),
 ]

@@ -56,7 +56,10 @@ def _monitor_case(steps: int) -> Case:
         config.progress_monitor = monitor = answer(steps)  # noqa: F841 (kept alive)
         with listening():
             plan = parsed.builder.build_serialized_network(parsed.network, config)
-        return f"the replies {replies}, and a real build that {'was cancelled' if plan is None else 'finished'}"
+        return (
+            f"the replies {replies}, and a real build that "
+            f"{'was cancelled' if plan is None else 'finished'}"
+        )
 
     return Case(f"steps={steps:,}", observe)
 
@@ -121,9 +124,8 @@ EXERCISES = [
         "Define a subclass of `trt.IProgressMonitor` inside the function, with all three methods. "
         "Count the calls to `step_complete`.",
         {
-            "A method with no `return` gives None, and that cancels too. Return True to go on.": _replying(
-                lambda limit, seen, _: None if seen <= limit else False
-            ),
+            "A method with no `return` gives None, and that cancels too. Return "
+            "True to go on.": _replying(lambda limit, seen, _: None if seen <= limit else False),
             "True means go on, and False means stop.": _replying(
                 lambda limit, seen, _: seen > limit
             ),

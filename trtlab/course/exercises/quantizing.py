@@ -43,10 +43,12 @@ EXERCISES = [
             "A cast cuts the fraction off. Round first.": lambda x, r: np.clip(
                 x / (r / 127), -127, 127
             ).astype(np.int8),
-            "Ties go to the even neighbour: 0.5 to 0, and 2.5 to 2. `np.rint` does that.": lambda x, r: (
-                np.clip(np.floor(x / (r / 127) + 0.5), -127, 127).astype(np.int8)
-            ),
-            "A value beyond the range wrapped round and changed sign. Clip before the cast.": lambda x, r: (
+            "Ties go to the even neighbour: 0.5 to 0, and 2.5 to 2. "
+            "`np.rint` does that.": lambda x, r: np.clip(
+                np.floor(x / (r / 127) + 0.5), -127, 127
+            ).astype(np.int8),
+            "A value beyond the range wrapped round and changed sign. Clip "
+            "before the cast.": lambda x, r: (
                 np.rint(x / (r / 127)).astype(np.int64).astype(np.int8)
             ),
             "The symmetric range ends at -127, not -128.": lambda x, r: np.clip(
@@ -57,7 +59,8 @@ EXERCISES = [
     Exercise(
         worst_error,
         lambda: [given(1.0, 1.27), given(10.0, 6.0), given(200.0, 254.0)],
-        "Rounding is out by half a step at most. Clipping is out by whatever lies beyond the range.",
+        "Rounding is out by half a step at most. Clipping is out by whatever lies "
+        "beyond the range.",
         {
             "That is the worst rounding. A value beyond the range loses more.": lambda _, r: (
                 r / 254
@@ -93,9 +96,8 @@ EXERCISES = [
         ],
         "Widen both to int32, multiply and add, then multiply by both scales.",
         {
-            "The products overflowed int8. Widen to int32 before you multiply.": lambda a, b, s, t: (
-                float(a @ b) * s * t
-            ),
+            "The products overflowed int8. Widen to int32 before "
+            "you multiply.": lambda a, b, s, t: float(a @ b) * s * t,
             "Each product is in units of both scales. Multiply by the two.": lambda a, b, s, _: (
                 int8_dot(a, b, s, 1)
             ),

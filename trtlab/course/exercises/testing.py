@@ -49,12 +49,10 @@ EXERCISES = [
         "Each input is out by half a step at most, and is multiplied by a weight. In the worst "
         "case all of a column's errors push the same way.",
         {
-            "Errors can have either sign, so a negative weight doesn't cancel a positive one.": lambda w, r: (
-                r / 254 * w.sum(axis=0).max()
-            ),
-            "Every input adds its error to an output, not only the one with the largest weight.": lambda w, r: (
-                r / 254 * np.abs(w).max()
-            ),
+            "Errors can have either sign, so a negative weight doesn't cancel a "
+            "positive one.": lambda w, r: r / 254 * w.sum(axis=0).max(),
+            "Every input adds its error to an output, not only the one with the "
+            "largest weight.": lambda w, r: r / 254 * np.abs(w).max(),
             "Rounding is out by half a step at most.": lambda w, r: 2 * int8_bound(w, r),
         },
     ),
@@ -69,15 +67,13 @@ EXERCISES = [
         ],
         "Check the shapes and the size first. Then ask that all are close, not that none is far.",
         {
-            "NaN is never greater than anything, so a test for far values lets it by.": lambda a, b, t: (
-                not np.any(np.abs(a - b) > t)
-            ),
+            "NaN is never greater than anything, so a test for far "
+            "values lets it by.": lambda a, b, t: not np.any(np.abs(a - b) > t),
             "NumPy broadcast the two shapes together. Compare them first.": lambda a, b, t: (
                 np.allclose(a, b, 0, t)
             ),
-            "All of nothing is close, and proves nothing. Refuse an empty output.": lambda a, b, t: (
-                a.shape == b.shape and np.allclose(a, b, 0, t)
-            ),
+            "All of nothing is close, and proves nothing. Refuse an "
+            "empty output.": lambda a, b, t: a.shape == b.shape and np.allclose(a, b, 0, t),
         },
     ),
     Exercise(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from trtlab.course.exercise import Exercise
-from trtlab.course.exercises.workbench import cuda, trt
+from trtlab.course.exercises.workbench import Watched, cuda, trt
 from trtlab.course.judging import Case, Function, given
 from trtlab.engine.runner import Runner
 from trtlab.engine.turns import gpu_turn
@@ -47,7 +47,11 @@ def _timing_case(batch: int, runs: int) -> Case:
         with gpu_turn(), Runner(digit_plan()) as runner, runner.staged(images):
             runner.upload()
             gpu_ms(runner.context, runner.stream, 20)
-            got = answer(runner.context, runner.stream, runs)
+            got = answer(
+                watched := Watched(runner.context, "execute_async_v3"), runner.stream, runs
+            )
+            if len(watched.calls) < runs:
+                return f"a time from only {len(watched.calls)} runs"
             ratio = got / gpu_ms(runner.context, runner.stream, runs)
         if ratio < 0:
             return "a negative time"
@@ -73,7 +77,10 @@ def _summary(latency: float, compute: float) -> str:
     def line(title: str, ms: float) -> str:
         return f"[I] {title}: min = {ms - 0.5} ms, mean = {ms + 0.25} ms, median = {ms} ms"
 
-    return f"{line('Latency', latency)}\n{line('GPU Compute Time', compute)}\n[I] Total GPU Compute Time: 3 s"
+    return (
+        f"{line('Latency', latency)}\n{line('GPU Compute Time', compute)}\n[I] Total GPU "
+        "Compute Time: 3 s"
+    )
 
 
 EXERCISES = [
@@ -82,7 +89,8 @@ EXERCISES = [
         lambda: [_timing_case(1000, 100), _timing_case(800, 150)],
         "Record an event, enqueue the runs, record another, and wait for it. Then `time_since`.",
         {
-            "The GPU hasn't reached the second event yet. Call its `.synchronize()` first.": _without_waiting,
+            "The GPU hasn't reached the second event yet. Call its "
+            "`.synchronize()` first.": _without_waiting,
             "That is the time of all the runs. Divide by their number.": lambda c, s, n: (
                 gpu_ms(c, s, n) * n
             ),
@@ -101,7 +109,8 @@ EXERCISES = [
         ],
         "Sort. The rank is percent / 100 of the count, rounded up, and ranks start at 1.",
         {
-            "NumPy interpolates, and gives a time that never happened. trtexec picks a real one.": np.percentile,
+            "NumPy interpolates, and gives a time that never happened. trtexec "
+            "picks a real one.": np.percentile,
             "Ranks start at 1 and indices at 0. Round the rank up, then subtract 1.": lambda t, p: (
                 sorted(t)[int(p * len(t) / 100)]
             ),
@@ -112,9 +121,8 @@ EXERCISES = [
         lambda: [given(32, 4.0), given(1, 0.5)],
         "How many queries fit in 1,000 ms? How many samples are in each?",
         {
-            "That is queries a second, which trtexec calls qps. Each query is a whole batch.": lambda _, ms: (
-                1000 / ms
-            ),
+            "That is queries a second, which trtexec calls qps. Each query is a "
+            "whole batch.": lambda _, ms: 1000 / ms,
             "That is samples a millisecond.": lambda batch, ms: batch / ms,
         },
     ),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from trtlab.engine import device, editions
 from trtlab.engine.log import logger
 
-__all__ = ["cuda", "new_builder", "trt"]
+__all__ = ["Watched", "cuda", "new_builder", "trt"]
 
 
 class _Later:
@@ -32,3 +32,20 @@ def new_builder() -> tuple[Any, Any]:
     """A builder and a config."""
     builder = trt.Builder(logger())
     return builder, builder.create_builder_config()
+
+
+class Watched:
+    """A real object, and the arguments of each call to one of its methods."""
+
+    def __init__(self, real: Any, method: str) -> None:
+        self._real, self._method = real, method
+        self.calls: list[tuple[Any, ...]] = []
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._real, name)
+
+        def remember(*arguments: Any, **named: Any) -> Any:
+            self.calls.append((*arguments, *named.values()))
+            return found(*arguments, **named)
+
+        return remember if name == self._method else found

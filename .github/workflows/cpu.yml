@@ -1,0 +1,21 @@
+name: CPU
+on: [push, pull_request]
+permissions:
+  contents: read
+jobs:
+  test:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ["3.10", "3.x"]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      # The type stubs of the libraries that Python 3.10 gets are too old for mypy --strict.
+      - if: matrix.python != '3.10'
+        run: make lint
+      - run: make test test-more

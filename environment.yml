@@ -1,0 +1,19 @@
+# For a GPU machine with no CUDA toolkit: conda-forge's pycuda is ready-built.
+# In the checkout: conda env create -f environment.yml && conda activate trtlab && trtlab start
+name: trtlab
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.10,<3.14
+  - pycuda
+  - jupyterlab
+  - ipywidgets
+  - numpy
+  - matplotlib
+  - nbval
+  - pip
+  - pip:
+      - tensorrt>=10.16,<10.17
+      - cuda-bindings
+      - -e .

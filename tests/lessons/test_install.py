@@ -1,0 +1,75 @@
+"""The workbook as a learner gets it: installed outside the checkout."""
+
+import os
+import subprocess
+import sys
+import venv
+
+import pytest
+
+pytestmark = [pytest.mark.install, pytest.mark.timeout(1500)]
+
+RUN_LESSONS = """
+import pathlib, nbclient, nbformat
+for path in sorted(pathlib.Path().glob("*.ipynb")):
+    notebook = nbclient.execute(nbformat.read(path, 4))
+    assert "Not run." not in str(notebook), path
+    print(path.stem)
+"""
+
+
+@pytest.fixture(scope="module")
+def elsewhere(tmp_path_factory):
+    """Run Python in a new environment that can't see the checkout."""
+    home = tmp_path_factory.mktemp("installed")
+    venv.create(home / "env", with_pip=True)
+    programs = home / "env" / ("Scripts" if os.name == "nt" else "bin")
+    variables = {k: v for k, v in os.environ.items() if not k.startswith(("PYTHONPATH", "TRTLAB"))}
+    variables |= {
+        "TRTLAB_CACHE": str(home / "cache"),
+        "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}",
+    }
+
+    def run(program, *words, cwd=home):
+        done = subprocess.run(
+            [programs / program, *words],
+            cwd=cwd,
+            env=variables,
+            capture_output=True,
+            encoding="utf-8",
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return run
+
+
+def test_from_a_wheel_every_lesson_runs_with_its_solutions(root, elsewhere, tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "build", "--wheel", "-o", tmp_path, root],
+        check=True,
+        capture_output=True,
+    )
+    elsewhere("pip", "install", *tmp_path.glob("*.whl"))
+    assert elsewhere("trtlab", "start", tmp_path / "book", "--copy-only").count("added") == 14
+    assert elsewhere("trtlab", "start", "--prebuild").count(": ready") == 14
+
+
+def test_from_git_and_with_no_tensorrt_every_lesson_runs_to_its_end(root, elsewhere, tmp_path):
+    if not (root / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    elsewhere("pip", "uninstall", "-y", "trtlab")
+    elsewhere("pip", "install", f"git+{root.as_uri()}")
+    installed = [line.partition("==")[0] for line in elsewhere("pip", "freeze").splitlines()]
+    elsewhere(
+        "pip",
+        "uninstall",
+        "-y",
+        "tensorrt-rtx",
+        *(p for p in installed if p.startswith("tensorrt")),
+    )
+    assert "No usable TensorRT" in elsewhere("trtlab", "doctor")
+    folder = tmp_path / "mes leçons 课"
+    elsewhere("trtlab", "start", folder, "--copy-only")
+    assert len(elsewhere("python", "-c", RUN_LESSONS, cwd=folder).split()) == 14
+    assert "0/47" in elsewhere("trtlab", "grade", folder)
