@@ -18,6 +18,7 @@ _scratch = tempfile.TemporaryDirectory(prefix="trtlab-tests-", ignore_cleanup_er
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--renew", action="store_true", help="accept changed outputs of tagged cells")
     parser.addoption(
         "--blanks", action="store_true", help="leave the exercises as learners get them"
     )
@@ -60,6 +61,8 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         kernel = item.parent.kernel
         move = kernel.execute_cell_input(f"__import__('os').chdir({item.parent.folder!r})")
         kernel.await_reply(move, timeout=120)
+    if item.config.getoption("renew"):
+        item.options["check"] = False
     blanks = item.config.getoption("blanks")
     if not blanks:
         item.cell.source = fill_in(item.cell.source)

@@ -18,6 +18,7 @@ import numpy as np
 
 import trtlab
 from trtlab import exercise
+from trtlab.engine.turns import gpu_turn
 from trtlab.study.digits import digit_plan
 from trtlab.views import charts, diagrams, live, panels
 
@@ -36,10 +37,11 @@ plan = digit_plan("fp32", live.Bars())
 runner = trtlab.Runner(plan)
 
 times_ms = []
-for _ in range(30):
-    began = time.perf_counter()
-    runner(images)
-    times_ms.append(1000 * (time.perf_counter() - began))
+with gpu_turn():  # on a shared GPU, wait until no other learner is timing
+    for _ in range(30):
+        began = time.perf_counter()
+        runner(images)
+        times_ms.append(1000 * (time.perf_counter() - began))
 
 assert times_ms[0] > min(times_ms)
 charts.lines("1,000 digits, thirty times", {"FP32": (range(1, 31), times_ms)}, "query", "ms")
@@ -61,7 +63,7 @@ trt = trtlab.tensorrt()
 context, stream = runner.context, runner.stream
 unwaited, waited, by_events = [], [], []
 
-with runner.staged(images):  # the buffers are ready, as in lesson 02
+with gpu_turn(), runner.staged(images):  # the buffers are ready, as in lesson 02
     start, end = cuda.Event(), cuda.Event()
     for _ in range(50):
         began = time.perf_counter()

@@ -275,7 +275,7 @@ charts.bars("The engine against the original model", gaps, "largest difference")
 def first_to_part(
     ours: dict[str, np.ndarray], theirs: dict[str, np.ndarray], atol: float
 ) -> str | None:
-    """The first tensor of `ours`, in order, that `theirs` also has and that differs by over atol."""
+    """The first tensor of `ours` that `theirs` also has and that differs by over atol."""
     ...
 
 

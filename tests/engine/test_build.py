@@ -49,6 +49,15 @@ def test_callers_at_once_build_once_and_a_damaged_entry_is_rebuilt(engines):
     assert len(trtlab.build(pass_through([1, 4]), settings=QUICK).data) > 100
 
 
+def test_one_threads_errors_do_not_reach_another_threads_log():
+    from trtlab.engine.log import listening
+    from trtlab.engine.parse import refusals
+
+    with listening() as log, ThreadPoolExecutor(1) as pool:
+        assert pool.submit(refusals, squared_relu()).result()
+    assert log.errors == []
+
+
 def test_an_unsupported_operator_is_named():
     with pytest.raises(
         ModelError, match="SquaredRelu node 'activation': The operator is not supported"

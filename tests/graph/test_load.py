@@ -14,6 +14,7 @@ from trtlab.graph.load import load_model
         (DIGIT_MODEL.read_bytes()[:5000], "cut short"),
         (DIGIT_MODEL.read_bytes()[:-4], "cut short"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+        (DIGIT_MODEL.read_bytes().replace(b"conv1", b"c\xffnv1"), "is damaged"),
         (b"PK\x03\x04....", "PyTorch checkpoint"),
         (b"<!DOCTYPE html>", "a web page"),
         (b"ftrt\0\0\0\0", "a TensorRT plan"),

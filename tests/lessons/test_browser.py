@@ -1,12 +1,15 @@
 """A learner's hands: Chromium on the JupyterLab that `trtlab start` opens."""
 
+import contextlib
 import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import threading
+import time
 import urllib.error
 import urllib.request
 
@@ -23,6 +26,14 @@ SETTINGS = {
     "notebook-extension/tracker": '{"windowingMode": "none"}',  # keep every cell in the page
     "apputils-extension/notification": '{"fetchNews": "false", "checkForUpdates": false}',
 }
+
+
+def wait_for(address):
+    for _ in range(300):
+        with contextlib.suppress(OSError):
+            return socket.create_connection(("localhost", int(address.rpartition(":")[2]))).close()
+        time.sleep(0.1)
+    raise TimeoutError(address)
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +58,7 @@ def lab(tmp_path_factory):
                 re.search(r"(http://localhost:\d+)/lab\?token=(\w+)", x) for x in server.stderr
             )
             address, token = next(filter(None, found)).groups()
+            wait_for(address)
             threading.Thread(target=server.stderr.read, daemon=True).start()
             yield home / "my böok", address, token
         finally:

@@ -32,6 +32,11 @@ def test_colour_crlf_and_utf_16_change_nothing(tmp_path):
         assert read_log(tmp_path / "log") == parse_log(OLD)
 
 
+def test_holes_in_a_log_change_nothing(tmp_path):
+    (tmp_path / "log").write_text(OLD.replace("\n", "\0\0\n"))
+    assert read_log(tmp_path / "log") == parse_log(OLD)
+
+
 def test_runs_are_kept_apart_even_when_one_is_cut_short():
     runs = parse_log(OLD[:60] + "\n" + OLD + "$ ls\n" + OLD.replace("PASSED", "FAILED"))
     assert [(r.passed, bool(r.times_ms)) for r in runs] == [

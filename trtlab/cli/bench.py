@@ -72,7 +72,7 @@ def _check_flags(args: argparse.Namespace) -> None:
 def _shapes_to_run(
     args: argparse.Namespace, specs: tuple[TensorSpec, ...], profiles: Sequence[Profile]
 ) -> dict[str, Shape]:
-    """What was asked for. An input may go unsaid only if the user's flags or its range settle it."""
+    """What was asked for. An input may go unsaid only if other flags or its range settle it."""
     refuse_implicit_batch(args, specs)
     index = args.useProfile or 0
     profile = profiles[index] if 0 <= index < len(profiles) else {}

@@ -39,15 +39,14 @@ def fill_in(source: str) -> str:
     return source[:start] + exercise(name).solution_text + source[end:]
 
 
-def shipped_notebook(name: str, solutions: bool = False, outputs: bool = False) -> Notebook:
-    """A lesson as it is delivered. Outputs would give the answers away, and be another machine's."""
+def shipped_notebook(name: str, solutions: bool = False) -> Notebook:
+    """A lesson as it is delivered: with no outputs, which would be another machine's."""
     notebook: Notebook = json.loads((NOTEBOOKS / f"{name}.ipynb").read_bytes())
     for cell in notebook["cells"]:
         if cell["cell_type"] == "code":
             if solutions:
                 cell["source"] = fill_in(source_of(cell))
-            if not outputs:
-                cell["outputs"], cell["execution_count"] = [], None
+            cell["outputs"], cell["execution_count"] = [], None
     return notebook
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from trtlab.files.text import printable
 class Log:
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    thread: int = field(default_factory=threading.get_ident)
 
     def quote(self) -> str:
         """TensorRT's own words, for the end of an error message."""
@@ -30,6 +32,13 @@ class Log:
 _listeners: list[Log] = []
 
 
+def _audience() -> list[Log]:
+    """This thread's listeners. What TensorRT's own threads say could be for anyone."""
+    here = threading.get_ident()
+    ours = any(thread.ident == here for thread in threading.enumerate())
+    return [log for log in tuple(_listeners) if log.thread == here or not ours]
+
+
 @functools.cache
 def logger() -> Any:
     """A trt.ILogger that prints warnings and errors, unless trtlab is collecting them."""
@@ -40,9 +49,9 @@ def logger() -> Any:
             if int(severity) > int(trt.ILogger.WARNING):
                 return
             warning = severity == trt.ILogger.WARNING
-            for listener in tuple(_listeners):
+            for listener in (audience := _audience()):
                 (listener.warnings if warning else listener.errors).append(message.strip())
-            if not _listeners:
+            if not audience:
                 level = "W" if warning else "E"
                 print(f"[TRT] [{level}] {printable(message.strip())}", file=sys.stderr)
 

@@ -89,7 +89,10 @@ def all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
 
 def tensor_specs(model: onnx.ModelProto) -> dict[str, TensorSpec]:
     """Every tensor whose type ONNX can infer, by name."""
-    graph = onnx.shape_inference.infer_shapes(model).graph
+    try:
+        graph = onnx.shape_inference.infer_shapes(model).graph
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError) as error:
+        raise ModelError(f"The model's graph is not valid: {error} Export it again.") from None
     return {v.name: spec_of(v) for v in (*graph.input, *graph.value_info, *graph.output)}
 
 

@@ -9,7 +9,7 @@ import onnx_graphsurgeon as gs
 from trtlab.files.errors import ModelError
 from trtlab.graph.describe import precisions_in
 from trtlab.graph.load import ModelSource, load_model
-from trtlab.graph.surgery import close_graph, modernize, name_nodes
+from trtlab.graph.surgery import close_graph, explain_failure, modernize, name_nodes
 
 FP16_MAX = 65504.0
 
@@ -25,12 +25,12 @@ def to_fp16(source: ModelSource, keep_float: Collection[str] = ()) -> onnx.Model
         return original
     model = modernize(original)
     name_nodes(model, must_have=keep_float)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), explain_failure("converted to FP16"):
         warnings.simplefilter("ignore")
         half = convert_float_to_float16(
             model,
             keep_io_types=True,
             node_block_list=list(keep_float),
         )
-    # The converter appends its casts at the end; TensorRT wants the nodes in running order.
-    return close_graph(gs.import_onnx(half), like=original)
+        # The converter appends its casts at the end; TensorRT wants the nodes in running order.
+        return close_graph(gs.import_onnx(half), like=original)

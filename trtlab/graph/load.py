@@ -39,6 +39,18 @@ def _load_external_weights(model: onnx.ModelProto, path: Path) -> None:
             ) from None
 
 
+def _check_structure(model: onnx.ModelProto, source: PathLike) -> None:
+    """Damage that still decodes. ONNX's checker would refuse some models that TensorRT takes."""
+    graph = model.graph
+    texts = [t for n in graph.node for t in (n.name, n.op_type, *n.input, *n.output)]
+    texts += [model.producer_name, model.producer_version, *(w.name for w in graph.initializer)]
+    for value in (*graph.input, *graph.output):
+        texts += [value.name, *(axis.dim_param for axis in value.type.tensor_type.shape.dim)]
+    # Protobuf hands over a name that isn't UTF-8 as bytes.
+    if not all(isinstance(text, str) for text in texts) or not all(n.output for n in graph.node):
+        raise FileError(f"{source} is damaged. Export or download it again.")
+
+
 def load_model(source: ModelSource) -> onnx.ModelProto:
     """The model at a path, external weights included. A model in memory is returned as it is."""
     if isinstance(source, onnx.ModelProto):
@@ -54,6 +66,7 @@ def load_model(source: ModelSource) -> onnx.ModelProto:
             raise FileError(f"{source} is cut short or damaged. Export or download it again.")
         cure = "Use the model it was built from." if kind == PLAN else "Export the model to ONNX."
         raise FileError(f"{source} is {kind}, not an ONNX model. {cure}")
+    _check_structure(model, source)
     _load_external_weights(model, Path(source))
     return model
 

@@ -1,6 +1,7 @@
 """The way into and out of ONNX GraphSurgeon, which the rewriting passes share."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import onnx
@@ -17,17 +18,24 @@ OPSET = 13
 """The first opset with per-channel Q/DQ."""
 
 
+@contextmanager
+def explain_failure(doing: str) -> Iterator[None]:
+    """ONNX's tools raise many unrelated types of error at a graph that they can't handle."""
+    try:
+        yield
+    except Exception as error:
+        raise ModelError(
+            f"The model can't be {doing}: {error} Check it with onnx.checker, or export it again "
+            f"with opset {OPSET} or later."
+        ) from None
+
+
 def modernize(source: ModelSource) -> onnx.ModelProto:
     """A copy at opset 13 or later, whose weights are not listed as inputs."""
     model = copy_model(source)
     if opset_of(model) < OPSET:
-        try:
+        with explain_failure(f"converted from opset {opset_of(model)}"):
             model = onnx.version_converter.convert_version(model, OPSET)
-        except Exception as error:  # the converter raises several unrelated types
-            raise ModelError(
-                f"The model's opset {opset_of(model)} can't be converted to {OPSET}: {error} "
-                f"Export it again with opset {OPSET} or later."
-            ) from None
     weights = {tensor.name for tensor in model.graph.initializer}
     inputs = [value for value in model.graph.input if value.name not in weights]
     del model.graph.input[:]
@@ -38,9 +46,11 @@ def modernize(source: ModelSource) -> onnx.ModelProto:
 
 def open_graph(source: ModelSource) -> Any:
     """An editable graph, in which everything computed from constants alone is a constant."""
-    graph = gs.import_onnx(onnx.shape_inference.infer_shapes(modernize(source))).toposort()
-    graph.fold_constants(fold_shapes=False, error_ok=True)
-    return graph.cleanup()
+    model = modernize(source)
+    with explain_failure("edited"):
+        graph = gs.import_onnx(onnx.shape_inference.infer_shapes(model)).toposort()
+        graph.fold_constants(fold_shapes=False, error_ok=True)
+        return graph.cleanup()
 
 
 def close_graph(graph: Any, like: onnx.ModelProto) -> onnx.ModelProto:

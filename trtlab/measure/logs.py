@@ -142,7 +142,10 @@ def parse_log(text: str, name: str = "The log") -> list[Run]:
 
 def read_log(path: PathLike) -> list[Run]:
     wanted = "a trtexec log"
-    text = decode_text(read_bytes(path, wanted, 1024), str(path), wanted, errors="replace")
+    data = read_bytes(path, wanted, 1024)
+    if b"[I] " in data:  # not UTF-16, so any NUL is a hole that a crash or a rotation left
+        data = data.replace(b"\0", b"")
+    text = decode_text(data, str(path), wanted, errors="replace")
     return parse_log(text, str(path))
 
 

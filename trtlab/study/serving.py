@@ -20,7 +20,7 @@ class Service:
 def simulate(
     points: Sequence[Point], arrivals_per_s: float, delay_ms: float, max_batch: int = 256
 ) -> Service:
-    """20,000 random arrivals. A batch leaves when it is full, or its oldest has waited `delay_ms`."""
+    """20,000 random arrivals. A batch leaves when full, or when its oldest has waited enough."""
     if arrivals_per_s <= 0 or delay_ms < 0 or not 1 <= max_batch <= points[-1].batch:
         raise UsageError("Give a positive rate, a delay of 0 or more, and a measured batch size.")
     arrived = np.cumsum(np.random.default_rng(0).exponential(1000 / arrivals_per_s, 20_000))

@@ -4,14 +4,17 @@ import base64
 import html
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import matplotlib
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator
+from PIL import Image
 
 from trtlab.files.text import printable
 
@@ -71,9 +74,11 @@ class Canvas:
     def __init__(self, height: float, source: str = "", fit: bool = False) -> None:
         with _styled():
             self._figure = figure = Figure((WIDTH, height), DPI)
+            self._agg: Any = FigureCanvasAgg(figure)
             self.source = figure.text(
                 0.99, 0.04 / height, source, ha="right", va="bottom", size=8, color=SLATE
             )
+        self._background = None
         footer = 0.17 * len(source.splitlines()) / height
         if fit:
             figure.set_layout_engine("constrained", rect=(0.01, footer + 0.01, 0.98, 0.98 - footer))
@@ -85,10 +90,22 @@ class Canvas:
         with _styled():
             yield self._figure
 
-    def png(self) -> bytes:
-        stream = io.BytesIO()
+    def png(self, moving: Sequence[Any] = ()) -> bytes:
+        """The figure now. If only the `moving` artists ever change, the rest is drawn just once."""
         with _styled():
-            self._figure.savefig(stream, format="png", pil_kwargs={"compress_level": 1})
+            if moving and self._background is not None:
+                self._agg.restore_region(self._background)
+            else:
+                for artist in moving:
+                    artist.set_animated(True)
+                self._agg.draw()
+                self._background = self._agg.copy_from_bbox(self._figure.bbox)
+            for artist in moving:
+                self._figure.draw_artist(artist)
+        stream = io.BytesIO()
+        Image.fromarray(np.asarray(self._agg.buffer_rgba())[..., :3]).save(
+            stream, "png", compress_level=1
+        )
         return stream.getvalue()
 
 

@@ -60,10 +60,9 @@ class Curves:
             for ring, key in zip(self._rings, _QUANTITIES, strict=True):
                 ring.set_data([point.batch], [getattr(point, key)])
         with self._canvas.editing():
-            for axes, title in zip(self._axes, titles, strict=True):
-                axes.set_title(title, y=1)
+            shown = [axes.set_title(t, y=1) for axes, t in zip(self._axes, titles, strict=True)]
         alt = f"Latency and throughput against batch size, for {self._names}. {'; '.join(titles)}."
-        return Picture(alt, self._canvas.png())
+        return Picture(alt, self._canvas.png([*self._rings, *shown]))
 
 
 def precision_table(runs: Mapping[str, DigitRun], batch: int) -> Table:

@@ -52,7 +52,7 @@ EXERCISES = [
     Exercise(
         add_profile,
         lambda: [_profile_case(8, 64), _profile_case(32, 100)],
-        '`profile.set_shape("image", min, opt, max)` takes three whole shapes, such as (1, 1, 28, 28).',
+        '`profile.set_shape("image", min, opt, max)` takes three shapes like (1, 1, 28, 28).',
         {
             "The profile is right, but the builder will never see it. Add it "
             "to the config.": _not_added,

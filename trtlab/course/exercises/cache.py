@@ -40,7 +40,7 @@ EXERCISES = [
     Exercise(
         max_range,
         lambda: [given("3c008912"), given("3c88edfc"), given("0")],
-        '`struct.unpack(">f", bytes.fromhex(...))` gives the scale. `.zfill(8)` restores the zeros.',
+        '`struct.unpack(">f", bytes.fromhex(...))` gives the scale. `.zfill(8)` pads the hex.',
         {
             "That is 1/scale. The scale is the size of one int8 step. How many steps lie "
             "between 0 and the top of the range?": lambda h: 127 / max_range(h),

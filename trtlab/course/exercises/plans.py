@@ -106,7 +106,8 @@ EXERCISES = [
         lambda: [_save_case("a network that builds", 1), _save_case("a network that doesn't", "n")],
         "Build first. A failed build returns None: look at the result before you touch the file.",
         {
-            'Opening a file with "wb" empties it, so a failed build has destroyed the old plan. Build first.': _open_first,
+            'Opening a file with "wb" empties it, so a failed build has destroyed the old plan. '
+            "Build first.": _open_first,
             "A failed build returns None, and doesn't raise. Check for it.": _never_check,
         },
         ("builder",),

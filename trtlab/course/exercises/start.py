@@ -14,7 +14,7 @@ def best_digits(logits: np.ndarray) -> np.ndarray:
 
 def prepare(picture: np.ndarray) -> np.ndarray:
     """A 28x28 picture of bytes as the model takes it: 1x1x28x28, float32, from 0 to 1."""
-    return (picture / 255).astype(np.float32).reshape(1, 1, 28, 28)
+    return np.asarray(picture / 255, dtype=np.float32).reshape(1, 1, 28, 28)
 
 
 def accuracy(guesses: np.ndarray, labels: np.ndarray) -> float:

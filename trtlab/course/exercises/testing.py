@@ -22,7 +22,7 @@ def is_close(got: np.ndarray, expected: np.ndarray, atol: float) -> bool:
 def first_to_part(
     ours: dict[str, np.ndarray], theirs: dict[str, np.ndarray], atol: float
 ) -> str | None:
-    """The first tensor of `ours`, in order, that `theirs` also has and that differs by over atol."""
+    """The first tensor of `ours` that `theirs` also has and that differs by over atol."""
     for name, values in ours.items():
         if name in theirs and not np.all(np.abs(values - theirs[name]) <= atol):
             return name
@@ -90,9 +90,9 @@ EXERCISES = [
         ],
         "Walk `ours` in order, skip the names that `theirs` lacks, and return at the first miss.",
         {
-            "Errors grow as they travel. The fault is where they start.": lambda a, b, t: (
-                _parted(a, b, t) or [None]
-            )[-1],
+            "Errors grow as they travel. The fault is where they start.": lambda a, b, t: next(
+                reversed(_parted(a, b, t)), None
+            ),
             "Two sound runs differ a little. Allow atol.": lambda a, b, _: first_to_part(a, b, 0),
             "Fusion makes some tensors vanish. Skip those that only one run has.": lambda a, b, t: (
                 first_to_part(a, {n: b[n] for n in a}, t)
