@@ -37,11 +37,8 @@ def events_ms(runner: trtlab.Runner, shape: tuple[int, int]) -> float:
 
 if __name__ == "__main__":
     with runner_for((1, 128), (32, 128), (64, 128)) as wide, runner_for(*[(1, 1)] * 3) as tiny:
-        ours, theirs, small = (
-            bench_ms(wide, (32, 128)),
-            events_ms(wide, (32, 128)),
-            bench_ms(tiny, (1, 1)),
-        )
+        ours, theirs = bench_ms(wide, (64, 128)), events_ms(wide, (64, 128))
+        large, small = bench_ms(wide, (32, 128)), bench_ms(tiny, (1, 1))
         print(wide.source)
-    print(f"32x128: bench {ours:.4f} ms, event loop {theirs:.4f} ms, {ours / theirs - 1:+.1%}")
-    print(f"1x1: {small:.4f} ms, so 32x128 takes {ours / small:.1f} times as long")
+    print(f"64x128: bench {ours:.4f} ms, event loop {theirs:.4f} ms, {ours / theirs - 1:+.1%}")
+    print(f"32x128: {large:.4f} ms; 1x1: {small:.4f} ms; {large / small:.2f} times as long")

@@ -17,7 +17,7 @@ import numpy as np
 
 import trtlab
 from trtlab import exercise
-from trtlab.study.digits import build_for_digits, digit_cache, digit_model, digit_plan
+from trtlab.study.digits import build_for_digits, digit_cache, digit_model
 from trtlab.views import charts, digits, live, panels
 
 trtlab.begin("11_precision")
@@ -62,18 +62,23 @@ exercise("precision.top_k").check(top_k)
 # ## Is it really INT8?
 #
 # A layer with a missing range stays in float, and the engine still builds. So ask the inspector
-# what each layer reads and writes.
+# what each layer reads and writes. We build for one batch size, since TensorRT 8.6 will say only
+# then.
 
 # %%
 # %%needs gpu int8
-from IPython.display import display
-
 from trtlab.engine.runtime import engine_layers
 from trtlab.views.notes import Table
+from trtlab.views.picture import short
 
-layers = engine_layers(digit_plan("int8"))
-display(Table(["layer", "reads", "writes"], [[x.name[-60:], x.reads, x.writes] for x in layers]))
+quick = trtlab.Settings(optimization_level=1)
+plan = trtlab.build(
+    digit_model("int8"), {"image": (256, 1, 28, 28)}, settings=quick, watch=live.Bars()
+)
+layers = engine_layers(plan)
+
 assert sum(layer.reads == "int8" for layer in layers) >= 4
+Table(["layer", "reads", "writes"], [[short(x.name, 64), x.reads, x.writes] for x in layers])
 
 # %% [markdown]
 # The Q/DQ nodes have been fused into their neighbours, and the data stays in int8 from one layer

@@ -17,6 +17,7 @@ import onnx
 
 import trtlab
 from trtlab import exercise
+from trtlab.engine.editions import edition
 from trtlab.graph.activations import activations, with_outputs
 from trtlab.graph.examples import Sketch, make_model
 from trtlab.views import charts, diagrams, live
@@ -120,8 +121,8 @@ print(f"one int8 step is {1 / 127:.2%} of the range, and the tolerance is {1e-3:
 
 # %% [markdown]
 # Claim 1 is luck too. Recent GPUs may multiply FP32 in **TF32**, which keeps only 10 bits of
-# mantissa, as FP16 does. It is on by default, but a convolution with two channels is too small to
-# use it. Try an ordinary matrix product, with the builder's TF32 flag set and cleared:
+# mantissa, as FP16 does. It is on by default, though for a convolution this small the builder may
+# not choose it. Try an ordinary matrix product, with the builder's TF32 flag set and cleared:
 
 # %%
 # %%needs gpu
@@ -132,11 +133,15 @@ matrix = np.random.default_rng(3).random((256, 256), np.float32)
 
 exact = trtlab.Reference(product)(matrix)["output"]
 on, off = (run(product, tf32, matrix)["output"] for tf32 in (True, False))
-trtlab.assert_close(off, exact, rtol=0, atol=1e-4)
-Table(columns, [trial("FP32 equals native", on, exact, 0), trial("without TF32", off, exact, 0)])
+assert all(trtlab.compare(y, exact, rtol=0, atol=0.01) for y in (on, off))
+Table(
+    columns,
+    [trial("FP32 equals native", on, exact, 0), trial("with the flag cleared", off, exact, 0)],
+)
 
 # %% [markdown]
-# Even without TF32, the sums may be added in another order.
+# Even without TF32, the sums may be added in another order. And TensorRT-RTX uses TF32 whatever
+# the flag says.
 #
 # ## Try it with ordinary weights
 #
@@ -153,7 +158,8 @@ expected = trtlab.Reference(harder)(batch)["output"]
 # %%
 # %%needs gpu
 got = {"FP32": run(harder)["output"], "FP16": run(trtlab.to_fp16(harder))["output"]}
-got["FP32 without TF32"] = run(harder, tf32=False)["output"]
+if not edition().rtx:
+    got["FP32 without TF32"] = run(harder, tf32=False)["output"]
 assert all(y.shape == expected.shape for y in got.values())
 Table(
     columns, [trial(f"{name} within rtol 0.001", y, expected, rtol=1e-3) for name, y in got.items()]

@@ -92,7 +92,10 @@ def _precision(tensors: list[dict[str, Any]]) -> str:
 
 
 def engine_layers(plan: Plan) -> list[EngineLayer]:
-    """The layers that are left after fusion, from TensorRT's engine inspector."""
+    """The layers that are left after fusion, from TensorRT's engine inspector.
+
+    8.6 gives precisions only for an engine of one shape; for a range of shapes they are "other".
+    """
     engine = deserialize(plan)
     with on_gpu():
         inspector = engine.create_engine_inspector()

@@ -55,7 +55,7 @@ class Sketch:
         return np.asarray(self._random.standard_normal(shape) / np.sqrt(shape[0]), np.float32)
 
 
-def encoder(layers: int = 2, width: int = 512, heads: int = 8) -> onnx.ModelProto:
+def encoder(layers: int = 2, width: int = 768, heads: int = 12) -> onnx.ModelProto:
     """A model with BERT's inputs and BERT's kinds of layer, and random weights."""
     net = Sketch()
 
