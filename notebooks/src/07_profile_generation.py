@@ -18,7 +18,7 @@ import numpy as np
 import trtlab
 from trtlab import exercise
 from trtlab.graph import examples
-from trtlab.views import diagrams, live, panels
+from trtlab.views import live, panels
 
 trtlab.begin("07_profile_generation")
 
