@@ -216,8 +216,8 @@ exercise("plans.load_engine").check(load_engine)
 # %% [markdown]
 # ## Write down where it came from
 #
-# Two of those three messages were alike, and none said who built the plan. So `Plan.save` writes
-# the plan, unchanged, and a small **origin file** beside it.
+# None of those messages said who built the plan, or for what. So `Plan.save` writes the plan,
+# unchanged, and a small **origin file** beside it.
 
 # %%
 # %%needs builder
@@ -275,8 +275,8 @@ exercise("plans.is_intact").check(is_intact)
 # %% [markdown]
 # ## Load only plans that you trust
 #
-# A plan is compiled code, and loading it is like running a program. Here, a web page's worth of
-# text is turned away, but a plan made to do harm would not be:
+# A plan is compiled code, and loading it is like running a program. A download that is really a
+# sign-in page is turned away, as below. A plan made to do harm would not be.
 
 # %% tags=["nbval-check-output"]
 (folder / "download.plan").write_text("<!DOCTYPE html><title>Sign in</title>")

@@ -47,8 +47,8 @@ assert times_ms[0] > min(times_ms)
 charts.lines("1,000 digits, thirty times", {"FP32": (range(1, 31), times_ms)}, "query", "ms")
 
 # %% [markdown]
-# The first pays for allocating buffers and loading kernels, and an idle GPU runs at a low clock
-# speed for a while. So run for a bit before you measure. That is the **warm-up**.
+# The first pays for allocating buffers and loading GPU kernels, and an idle GPU runs at a low
+# clock speed for a while. So run for a bit before you measure. That is the **warm-up**.
 #
 # ## The clock that lies
 #
@@ -113,7 +113,8 @@ exercise("timing.gpu_ms").check(gpu_ms)
 # | D2H | GPU | copying the outputs, device to host |
 #
 # **Latency** is H2D + compute + D2H. `trtlab.bench` warms up, and then puts events around each
-# part. It keeps two queries in flight; the shades tell them apart.
+# part. It enqueues each query while the one before is still running, so that the GPU never waits.
+# Follow one shade down the chart to see one query.
 
 # %%
 # %%needs gpu

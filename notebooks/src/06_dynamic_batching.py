@@ -111,8 +111,8 @@ panels.batch_panel(runs)
 
 # %% [markdown]
 # At first the GPU is mostly idle, so extra samples are nearly free. Once it is full, latency
-# grows in step with the batch, and throughput levels off. (Each tick on the batch axis is four
-# times the last.) Notice too where FP16 starts to pay.
+# grows in step with the batch, and throughput gains less and less. (Each tick on the batch axis
+# is four times the last.) Notice too where FP16 starts to pay.
 
 # %% [markdown]
 # ### Exercise: spend a latency budget
@@ -224,8 +224,8 @@ assert sum(ms is None for row in table.values() for ms in row.values()) == 2
 charts.grid("GPU compute", table, "profile: min-opt-max", "batch that ran", "ms")
 
 # %% [markdown]
-# Compare down each column, and then across. The profile can move the time, but the shape that
-# runs moves it far more. A wide range costs little.
+# Read down each column. An engine is at its best near its opt, and can be much slower far from
+# it, so opt does matter. The width of the range hardly does: compare 1-32-64 with 32-32-32.
 #
 # They also raised the workspace limit. It is a ceiling and not a speed dial: too low, and tactics
 # are ruled out until none is left; high enough, and more changes nothing.

@@ -117,7 +117,7 @@ exercise("profiles.add_profiles").check(add_profiles)
 # ## Choose at run time
 #
 # TensorRT does not pick a profile for you. A context starts on profile 0, and stays there until
-# you move it.
+# you move it. **Predict:** does it object to a shape that belongs to profile 1?
 
 # %%
 # %%needs gpu
@@ -139,6 +139,8 @@ assert tuple(context.get_tensor_shape("score")) == (3,)
 print("on profile 1, the output's shape is", context.get_tensor_shape("score"))
 
 # %% [markdown]
+# Notice that `set_input_shape` may return `True` on the wrong profile. It is content if *some*
+# profile takes the shape, so it is no test of whether you have chosen the right one.
 # `trtlab.Runner` asks the engine for its profiles, with `get_tensor_profile_shape`, and makes
 # that choice for each input. Switching has a cost, so a busy server keeps one context for each
 # profile.

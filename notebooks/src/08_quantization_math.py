@@ -1,9 +1,9 @@
 # %% [markdown]
 # # 08 · Quantization math
 #
-# An 8-bit integer, **INT8**, takes a quarter of the memory of a float, and GPUs multiply them
-# much faster. It also has only 256 values. To **quantize** a tensor is to squeeze it into those,
-# and the whole art lies in choosing one number.
+# An 8-bit integer, **INT8**, takes a quarter of the memory of a float, and a GPU multiplies such
+# integers much faster. It also has only 256 values. To **quantize** a tensor is to squeeze it
+# into those, and the whole art lies in choosing one number.
 #
 # **In 25 minutes you will:**
 #

@@ -71,7 +71,7 @@ print(f"  1 / scale = {1 / scale:.1f}")
 # %% [markdown]
 # Awkward. If the pixels ran from 0 to 1, the first is just right. If they were bytes centred on
 # zero, from -127.5 to 127.5, the second is just right! This input can't settle it, since a range
-# of 1 is the one case in which 1 / scale comes out as 127.
+# of 1 makes 1 / scale come out near 127, which looks just as natural.
 #
 # So design a better experiment. **Predict:** if we make the pixels ten times larger, what should
 # the number in the cache do, under each theory? Then we ask TensorRT itself, on a network of one

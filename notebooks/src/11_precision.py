@@ -101,7 +101,8 @@ title = f"FP32 → INT8: {changed.sum()} of {len(changed):,} changed class"
 digits.gallery(title, test.images[shown], captions, "ONNX Runtime, CPU")
 
 # %% [markdown]
-# Quantization tips over only the close calls, and it can tip them either way.
+# Each caption gives the FP32 answer, the INT8 answer and the label. Quantization tips over only
+# the close calls, and it can tip them either way.
 #
 # ## Which layer is sensitive?
 #

@@ -322,8 +322,8 @@ for size, segments in splits.items():
 charts.bars("What the split model spends", costs, "ms")
 
 # %% [markdown]
-# Each trip to the GPU and back has a price, whatever is done there. A lone `Reshape` can never
-# earn it back, and that is what the minimum size is for.
+# Each trip to the GPU and back has a price, whatever is done there. Here the CPU's determinants
+# dwarf it, but a lone `Reshape` can never earn it back, and that is what the minimum size is for.
 #
 # ## Key points
 #

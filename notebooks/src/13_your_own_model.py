@@ -159,8 +159,8 @@ if TRY_MINILM:
     display(page.precision_rows(found), *page.report_charts(found), page.verdict(found))
 
 # %% [markdown]
-# Expect INT8 to do badly here: transformers have a few very large activations, which one range
-# for a whole tensor serves poorly.
+# Look hard at the INT8 row. Models of this kind, called transformers, often have a few very large
+# activations, which one range for a whole tensor serves poorly.
 #
 # Relative error is a general yardstick, and your task usually has a better one. MiniLM gives a
 # vector for each token. Users average them, leaving out the padding, and compare sentences by the
