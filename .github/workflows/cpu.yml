@@ -15,7 +15,6 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-      # The type stubs of the libraries that Python 3.10 gets are too old for mypy --strict.
       - if: matrix.python != '3.10'
         run: make lint
       - run: make test test-more

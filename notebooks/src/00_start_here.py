@@ -41,7 +41,8 @@ print(test.images.shape, test.images.dtype, "from", test.images.min(), "to", tes
 # **tensor**, and a group of pictures that go through the model together is a **batch**.
 #
 # Let the model read the first one. It gives ten scores, called **logits**, one for each digit;
-# the chart shows them as probabilities. On a GPU, the first run spends some seconds compiling.
+# the chart shows them as probabilities. ("FP32" in its title means ordinary 32-bit floats.) On a
+# GPU, the first run spends some seconds compiling.
 
 # %%
 from trtlab.study.digits import classify
@@ -83,7 +84,8 @@ machine_table()
 
 # %% [markdown]
 # A cell states its needs on its first line. Where they are met, it simply runs. Elsewhere it
-# shows what it printed on a real GPU, under a banner that says so. Nothing is simulated.
+# shows what it printed on a real GPU, under a banner that says so. Nothing here pretends to be a
+# GPU.
 
 # %%
 # %%needs gpu

@@ -164,9 +164,9 @@ print("node:", error.node(), "which is", custom.graph.node[error.node()].op_type
 print("why: ", error.desc())
 
 # %% [markdown]
-# When the parser doesn't know an operator, it looks for a **plugin** of that name: a layer that
-# you write in CUDA. So "Plugin not found" usually means "unsupported operator". Before you write
-# one, see whether ordinary operators will do. Here, two will.
+# When the parser doesn't know an operator, it looks for a **plugin** of that name: a layer whose
+# GPU code you write yourself. So "Plugin not found" usually means "unsupported operator". Before
+# you write one, see whether ordinary operators will do. Here, two will.
 
 # %% tags=["nbval-check-output"]
 mended = examples.squared_relu()

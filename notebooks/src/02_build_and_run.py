@@ -78,8 +78,9 @@ exercise("running.limit_workspace").check(limit_workspace)
 # %% [markdown]
 # ## Run
 #
-# The GPU has its own memory, and an engine reads and writes only that. In CUDA's words, your
-# computer is the **host** and the GPU is the **device**. So one answer is a round trip:
+# The GPU has its own memory, and an engine reads and writes only that. **CUDA** is NVIDIA's way
+# of programming it, and **pycuda** brings that to Python. In CUDA's words, your computer is the
+# **host** and the GPU is the **device**. So one answer is a round trip:
 
 # %%
 diagrams.flow(

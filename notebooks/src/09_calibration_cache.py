@@ -137,8 +137,8 @@ exercise("cache.cache_line").check(cache_line)
 # %% [markdown]
 # ## Why do conv1 and pool1 share a value?
 #
-# Max-pooling only picks the largest of some values, and quantizing never changes which is
-# largest. So the two can happen in either order:
+# Max-pooling, which halves a picture's size, only picks the largest of some values, and
+# quantizing never changes which is largest. So the two can happen in either order:
 
 
 # %% tags=["nbval-check-output"]

@@ -223,7 +223,7 @@ exercise("deploying.worst_cosine").check(worst_cosine)
 # | `no optimization profile has been defined` | a dynamic input has no min, opt and max | [06](06_dynamic_batching.ipynb) |
 # | `Automatically overriding shape` | you are timing a size of 1 | [06](06_dynamic_batching.ipynb) |
 # | `Could not find any implementation` | often, too little workspace | [06](06_dynamic_batching.ipynb) |
-# | `does not satisfy any optimization profiles` | the shape is outside the active profile | [07](07_profile_generation.ipynb) |
+# | `does not satisfy any optimization profile` | the shape is outside every profile | [07](07_profile_generation.ipynb) |
 # | `Non-zero zero point` | the model was quantized asymmetrically | [08](08_quantization_math.ipynb) |
 # | `Missing scale and zero-point` | a tensor is not in the calibration cache | [09](09_calibration_cache.ipynb) |
 # | no message, but NaN in FP16 | an activation is over 65,504 | [11](11_precision.ipynb) |
