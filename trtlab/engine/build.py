@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -93,9 +94,11 @@ def _configure(parsed: Parsed, profiles: Sequence[Profile], settings: Settings) 
     return config
 
 
-def _explain_failure(log: Log, settings: Settings) -> TrtlabError:
+def explain_failure(log: Log, settings: Settings) -> TrtlabError:
+    if settings.timing_cache and any("timing cache" in line for line in log.errors):
+        cure = f" It couldn't read all of the timing cache {settings.timing_cache}: delete it."
     # Too small a workspace is logged as "out of memory" by RTX, and as "no implementation" by 8.6.
-    if settings.workspace_mib is not None:
+    elif settings.workspace_mib is not None:
         cure = f" The workspace limit of {settings.workspace_mib:g} MiB may be too low: raise it."
     elif log.out_of_memory:
         return explain_cuda(MemoryError("out of memory while building"))
@@ -119,7 +122,7 @@ def _build_now(
     if progress.stopping:
         raise BuildCancelled(f"The build was stopped after {progress.elapsed_s:.1f} s.")
     if data is None:
-        raise _explain_failure(log, settings)
+        raise explain_failure(log, settings)
     if cache is not None and settings.timing_cache:
         save_timing_cache(config, Path(settings.timing_cache))
     info, gpu = describe(model), find_gpu()
@@ -169,6 +172,8 @@ class BuildJob:
                 f"{edition()} builds INT8 engines that give wrong answers, or none. "
                 "Install tensorrt, or tensorrt-rtx 1.7 or later."
             )
+        if settings and not settings.tf32 and edition().insists_on_tf32:
+            warnings.warn(f"{edition()} uses TF32 even when told not to.", stacklevel=2)
         self.progress = Progress()
         self._done = threading.Event()
         self._outcome: Plan | BaseException

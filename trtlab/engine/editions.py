@@ -36,6 +36,11 @@ class Edition:
         return self.rtx or self.release >= (10, 0)
 
     @property
+    def insists_on_tf32(self) -> bool:
+        """Whether it multiplies in TF32 even when the flag is cleared, as RTX 1.6 does."""
+        return self.rtx and self.release < (1, 7)
+
+    @property
     def needs_offered(self) -> frozenset[str]:
         """What this edition can do on a GPU that it accepts."""
         offered = {
