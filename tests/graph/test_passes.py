@@ -131,3 +131,11 @@ def test_short_runs_stay_out_of_tensorrt_and_the_pieces_make_the_whole():
     for segment in segments:
         (values,) = trtlab.Reference(extract(model, segment.nodes))(values).values()
     trtlab.assert_close(values, trtlab.Reference(model)(x), rtol=0, atol=1e-5)
+
+
+def test_a_failure_in_onnx_runtime_names_the_node_and_leaves_out_its_source_code():
+    model = frozen_classifier()
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch"
+    with pytest.raises(ModelError, match=r"'flat_node' The input tensor cannot be") as caught:
+        trtlab.Reference(model)(np.zeros((4, 1, 28, 28), np.float32))
+    assert "::" not in str(caught.value) and "[ONNXRuntimeError]" not in str(caught.value)

@@ -102,7 +102,8 @@ def check_profile(given: ProfileLike, specs: Sequence[TensorSpec]) -> Profile:
             if spec.dynamic
         )
         raise ShapeError(
-            f"No shape was given for the dynamic input {', '.join(map(str, lacking))}. "
+            f"No shape was given for the dynamic input{'s' if lacking[1:] else ''} "
+            f"{', '.join(map(str, lacking))}. "
             f"Give the sizes that you will run, in place of each N: --shapes={example}"
         )
     fixed = {spec.name: [[int(n) for n in spec.shape]] * 3 for spec in specs if not spec.dynamic}

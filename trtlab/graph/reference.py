@@ -1,5 +1,6 @@
 """ONNX Runtime on the CPU: the answer that an engine is checked against."""
 
+import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -19,6 +20,14 @@ from trtlab.graph.feeds import (
     name_inputs,
 )
 from trtlab.graph.load import ModelSource, copy_model, model_bytes
+
+_STATUS_CODE = r"\[ONNXRuntimeError\] : \d+ : \w+ : "
+_FAILED_CHECK = r"Status Message: \S+\.(?:h|cc):\d+ .*? was false\. "
+
+
+def _plainly(error: Exception) -> str:
+    """ONNX Runtime's message, without the place in its C++ source."""
+    return re.sub(f"{_STATUS_CODE}|{_FAILED_CHECK}", "", str(error)).strip()
 
 
 class Reference:
@@ -42,14 +51,16 @@ class Reference:
                 model_bytes(model), options, providers=["CPUExecutionProvider"]
             )
         except Exception as error:  # ONNX Runtime's errors share no base class
-            raise ModelError(f"ONNX Runtime can't load the model: {error}") from None
+            raise ModelError(f"ONNX Runtime can't load the model: {_plainly(error)}") from None
 
     def __call__(self, inputs: Inputs) -> dict[str, Array]:
         feed = dict(check_feed(inputs, self.inputs))
         try:
             return dict(zip(self._names, self._session.run(self._names, feed), strict=True))
         except Exception as error:
-            raise ModelError(f"ONNX Runtime can't run the model on this input: {error}") from None
+            raise ModelError(
+                f"ONNX Runtime can't run the model on this input: {_plainly(error)}"
+            ) from None
 
     def run_all(self, samples: Inputs, batch_size: int = 50) -> dict[str, Array]:
         """The outputs for any number of samples."""
