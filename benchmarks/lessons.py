@@ -8,30 +8,22 @@ import sys
 import tempfile
 import time
 
-import nbformat
-from nbclient import NotebookClient
-
+from trtlab.course.prebuild import execute
 from trtlab.course.syllabus import LESSONS
-from trtlab.course.workbook import shipped_notebook, source_of
 
 PEAK = "import resource; print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)"
 
 
-def measure(name: str, folder: str) -> tuple[float, int]:
-    cells = shipped_notebook(name, solutions=True)["cells"]
-    code = [source_of(cell) for cell in cells if cell["cell_type"] == "code"]
-    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(c) for c in (*code, PEAK)])
+def measure(name: str) -> tuple[float, int]:
     began = time.perf_counter()
-    NotebookClient(notebook, resources={"metadata": {"path": folder}}).execute()
+    notebook = execute(name, PEAK)
     return time.perf_counter() - began, int(notebook.cells[-1].outputs[0].text)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["TRTLAB_CACHE"] = scratch
-        results = {
-            name: measure(name, scratch) for name in sys.argv[1:] or [x.name for x in LESSONS]
-        }
+        results = {name: measure(name) for name in sys.argv[1:] or [x.name for x in LESSONS]}
     for lesson, (seconds, mib) in results.items():
         print(f"{lesson}: {seconds:.0f} s, {mib} MiB")
     print(

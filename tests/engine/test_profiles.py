@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from trtlab.engine.profiles import choose_profile, covering_profile, profile_per_shape
 from trtlab.files.errors import ShapeError
-from trtlab.study.traffic import least_waste_groups, least_waste_profiles, waste
+from trtlab.study.traffic import least_waste_groups, waste
 
 SEEN = [{"x": shape} for shape in ((2, 4), (3, 9), (64, 128), (3, 9))]
 TRAFFIC = st.lists(
@@ -32,7 +32,7 @@ def test_of_two_that_fit_the_better_tuned_is_chosen():
 
 @given(TRAFFIC, st.integers(1, 4))
 def test_k_profiles_take_everything_that_was_seen(traffic, k):
-    profiles = least_waste_profiles(traffic, k)
+    profiles = [covering_profile(group) for group in least_waste_groups(traffic, k)]
     assert len(profiles) <= k
     assert all(choose_profile(profiles, shapes) < k for shapes in traffic)
 

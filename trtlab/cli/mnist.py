@@ -56,7 +56,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 def _score_row(precision: str, digits: Digits, watch: Watcher) -> list[str]:
     times = ["-", "-"]
     if available(*needs_of(precision)):
-        measured = measure_digits(precision, digits, watch)
+        measured = measure_digits(precision, digits, watch, [SCORED_BATCH])
         result, source, batch_ms = (
             measured.score,
             measured.source,
@@ -83,7 +83,7 @@ def _classify(digits: Digits, index: int, args: argparse.Namespace, watch: Watch
         )
         with Runner(plan) as runner:
             return Answers(runner(image)["logits"], f"{runner.source}, DLA core {args.useDLACore}")
-    if available("builder") and precision != "int8":
+    if available("builder") and not available("gpu") and precision != "int8":
         digit_plan(precision, watch)  # even with no GPU to run it, the build is real
     return classify(image, precision, watch)
 

@@ -74,11 +74,16 @@ class DigitRun:
         return {"source": content.pop("source").removesuffix(", live"), "content": content}
 
 
-def measure_digits(precision: str, digits: Digits, watch: Watcher | None = None) -> DigitRun:
+def measure_digits(
+    precision: str,
+    digits: Digits,
+    watch: Watcher | None = None,
+    batch_sizes: Iterable[int] = BATCH_SIZES,
+) -> DigitRun:
     plan = digit_plan(precision, watch)
     with Runner(plan) as runner:
         logits = runner.run_all(digits.images, 256)["logits"]
-        points = sweep(runner, {"image": digits.images}, BATCH_SIZES)
+        points = sweep(runner, {"image": digits.images}, batch_sizes)
     shown = logits[:SHOWN_DIGITS].astype(float).round(4).tolist()
     result = score(logits, digits.labels)
     return DigitRun(precision, runner.source, points, result, len(plan.data), shown)

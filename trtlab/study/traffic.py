@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from trtlab.engine.profiles import Profile, Shapes, covering_profile
+from trtlab.engine.profiles import Shapes, covering_profile
 from trtlab.files.errors import UsageError
 
 
@@ -14,12 +14,16 @@ def _size(shapes: Shapes) -> int:
     return sum(math.prod(shape) for shape in shapes.values())
 
 
+def _size_at_max(group: Sequence[Shapes]) -> int:
+    return _size({name: span.max for name, span in covering_profile(group).items()})
+
+
 def waste(group: Sequence[Shapes]) -> int:
     """Elements by which each request falls short of its profile's max, summed.
 
     It stands for how far the tactics and the memory of a profile are from what a request needs.
     """
-    largest = _size({name: span.max for name, span in covering_profile(group).items()})
+    largest = _size_at_max(group)
     return sum(largest - _size(shapes) for shapes in group)
 
 
@@ -32,8 +36,7 @@ def least_waste_groups(observed: Iterable[Shapes], k: int) -> list[list[Shapes]]
 
     @functools.cache
     def cost(start: int, stop: int) -> int:
-        shapes: list[Shapes] = [dict(key) for key in distinct[start:stop]]
-        largest = _size({name: span.max for name, span in covering_profile(shapes).items()})
+        largest = _size_at_max([dict(key) for key in distinct[start:stop]])
         return sum(counts[key] * (largest - _size(dict(key))) for key in distinct[start:stop])
 
     @functools.cache
@@ -48,8 +51,3 @@ def least_waste_groups(observed: Iterable[Shapes], k: int) -> list[list[Shapes]]
         [dict(key) for key in distinct[start:stop] for _ in range(counts[key])]
         for start, stop in itertools.pairwise(cuts)
     ]
-
-
-def least_waste_profiles(observed: Iterable[Shapes], k: int) -> list[Profile]:
-    """At most k profiles that together take every observed shape."""
-    return [covering_profile(group) for group in least_waste_groups(observed, k)]
