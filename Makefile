@@ -17,8 +17,8 @@ test-more: .venv/dev  ## cells run twice, installs outside the checkout, and Chr
 
 GPU_PACKAGES ?= -e ".[gpu]"
 test-gpu: .venv/dev  ## the same as test, but a cell that would be replayed fails
-	nvidia-smi -L
-	$(PY) -m pip install -q $(GPU_PACKAGES)
+	@nvidia-smi -L || { echo "This needs an NVIDIA GPU and its driver. Without one, run make test." >&2; exit 1; }
+	$(if $(GPU_PACKAGES),$(PY) -m pip install -q $(GPU_PACKAGES))
 	TRTLAB_REQUIRE=all $(PY) -m trtlab doctor
 	TRTLAB_REQUIRE=all env -u TRTLAB_CACHE $(PY) -m pytest -q $(NBVAL) notebooks tests \
 	    -m "not slow and not install and not browser" --junitxml=build/junit.xml $(ARGS)
