@@ -36,6 +36,8 @@ def from_source(name: str) -> nbformat.NotebookNode:
     for index, cell in enumerate(notebook.cells):
         cell.id = f"{name[:2]}-{index:02}"
         cell.metadata = {"tags": cell.metadata.tags} if "tags" in cell.metadata else {}
+        if cell.source.startswith("diagrams.flow("):  # its code only repeats the picture's words
+            cell.metadata["jupyter"] = {"source_hidden": True}
     return notebook
 
 

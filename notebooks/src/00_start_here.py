@@ -26,8 +26,8 @@ trtlab.begin("00_start_here")
 # %% [markdown]
 # ## A first digit
 #
-# Here are some of the digits that we will use throughout. They come from MNIST, and the model has
-# never seen them.
+# Here are some of the digits that we will use throughout. They come from MNIST, a classic set of
+# handwriting, and were kept out of the model's training.
 
 # %%
 test = trtlab.load_digits("test")
@@ -55,6 +55,10 @@ digits.prediction(test.images[0], answer.logits, answer.source)
 # Look at the small print under the chart. Every result in this workbook says where it came from.
 # If yours says *TensorRT*, all of this just happened; if it says *ONNX Runtime*, a library for
 # running models, your CPU stood in.
+#
+# Here is the road that TensorRT takes. It starts from **ONNX**, a file format for models that
+# PyTorch, TensorFlow and others can all export. (A cell that only draws a diagram has its code
+# folded away. Run it like any other.)
 
 # %%
 diagrams.flow(
@@ -74,8 +78,9 @@ diagrams.flow(
 #
 # ## What this machine can run
 #
-# TensorRT comes in several **editions** (versions 8.6, 10 and 11, and TensorRT-RTX), and not
-# every machine has a GPU. So some cells state a **need**.
+# TensorRT comes in several **editions** (versions 8.6, 10 and 11, and TensorRT-RTX, a light one
+# that can compile even with no GPU). No edition does everything, and not every machine has a GPU.
+# So some cells state a **need**. Don't mind the new words in this table: each has its lesson.
 
 # %%
 from trtlab.course.overview import course_map, machine_table
@@ -83,9 +88,9 @@ from trtlab.course.overview import course_map, machine_table
 machine_table()
 
 # %% [markdown]
-# A cell states its needs on its first line. Where they are met, it simply runs. Elsewhere it
-# shows what it printed on a real GPU, under a banner that says so. Nothing here pretends to be a
-# GPU.
+# A cell states its needs on its first line, after `%%needs`. Where they are met, it simply runs.
+# Elsewhere it shows what it printed on a real GPU, under a banner that says so. Nothing here
+# pretends to be a GPU.
 
 # %%
 # %%needs gpu

@@ -46,7 +46,8 @@ print(trtlab.describe(model))
 # or more?
 #
 # It takes three objects. A **builder** makes an empty **network**, and a **parser** fills it from
-# the file.
+# the file. They send their warnings and errors to a **logger**, which Jupyter shows on a red
+# background.
 
 # %%
 # %%needs builder
@@ -124,9 +125,9 @@ traced = examples.frozen_classifier()
 print(trtlab.describe(traced))
 
 # %% [markdown]
-# The input and the output both start with a plain `1`. It will only ever take one picture at a
-# time. Look at outputs as well as inputs: a dynamic input with a frozen output often means that a
-# size is written into the graph.
+# The input and the output both start with a plain `1`, so this model will only ever take one
+# picture at a time. Look at outputs as well as inputs: a dynamic input with a frozen output often
+# means that a size is written into the graph.
 #
 # The `int64` weights are such a size: the shape that `Reshape` is to produce. Exporters store
 # shapes and indices as INT64. TensorRT 8.6 warns that it is casting them down to INT32, which is
@@ -218,8 +219,7 @@ with trtlab.expect_error():
     trtlab.describe(path)
 
 # %% [markdown]
-# That was trtlab's message. Here is TensorRT's, followed by the cure: put the file back, and use
-# `parse_from_file`. Plain `parse` gets only bytes, and so can't know which folder to look in.
+# That was trtlab's message. Here is TensorRT's:
 
 
 # %%
@@ -231,6 +231,13 @@ def parses(file: str) -> bool:
 
 (folder / "digits.data").unlink(missing_ok=True)
 assert not parses(str(path))
+
+# %% [markdown]
+# The cure is to put the file back, and to use `parse_from_file`. Plain `parse` gets only bytes,
+# and so can't know which folder to look in.
+
+# %%
+# %%needs builder
 (folder / "digits.data").write_bytes((folder / "left behind").read_bytes())
 assert parses(str(path))
 print("With its weights beside it, it parses.")

@@ -206,6 +206,8 @@ exercise("running.infer").check(infer)
 # ## Is it right?
 #
 # A plausible answer proves little, as we just saw. Compare all ten logits with ONNX Runtime's.
+# `assert_close` fails if any pair differs by more than we allow: here 0.05, the absolute
+# tolerance `atol`.
 
 # %% tags=["nbval-check-output"]
 expected = trtlab.Reference(model)(test.images[:1])["logits"]
@@ -262,12 +264,16 @@ diagrams.side_by_side(
 # ## The short way
 #
 # You have now written all that `trtlab.build` and `trtlab.Runner` do, apart from checking your
-# inputs and keeping plans on disk. Run `trtlab.Runner??` in a cell to read the source.
+# inputs and keeping plans on disk. Run `trtlab.Runner??` in a cell to read the source. Here they
+# read the 5 that we forgot to upload, and then turn away an input of the wrong type, which a bare
+# engine would have read as nonsense.
 
 # %%
 # %%needs gpu
 with trtlab.Runner(trtlab.build(model, settings=trtlab.Settings(optimization_level=1))) as runner:
-    assert runner(test.images[2:3])["logits"].argmax() == test.labels[2]
+    digit = runner(test.images[2:3])["logits"].argmax()
+    assert digit == test.labels[2]
+    print("It reads a", digit)
     with trtlab.expect_error():
         runner(test.images[2:3].astype(np.float64))
 
@@ -278,7 +284,7 @@ with trtlab.Runner(trtlab.build(model, settings=trtlab.Settings(optimization_lev
 # **FP16**. The choice is called the **precision**.
 #
 # Switch it below: does the answer change? Then raise the batch size: do 16 digits take 16 times
-# as long as one? The first run builds two engines.
+# as long as one? On a GPU, the first run builds two engines.
 
 # %%
 from trtlab.study.sweeps import digit_runs
@@ -286,6 +292,9 @@ from trtlab.study.sweeps import digit_runs
 panels.digit_panel(digit_runs(["fp32", "fp16"], live.Bars()))
 
 # %% [markdown]
+# One digit leaves a large GPU nearly idle, so a few more cost almost nothing, and FP16 has little
+# to speed up. That changes once the batch is in the hundreds. Lessons 05 and 06 look into that.
+#
 # ## Key points
 #
 # - Network + config → plan → engine → execution context.

@@ -103,7 +103,8 @@ times = {"build": build_s, "load the plan": loaded - began, "make a context": re
 charts.bars("From a file to a ready engine", times, "seconds")
 
 # %% [markdown]
-# (With TensorRT-RTX the long bar may be the last one. We come to that below.)
+# Building searches, and loading only reads. The larger the model, the more that saves. (With
+# TensorRT-RTX the long bar may be the last one. We come to that below.)
 #
 # The real test is a new process, which has no builder, no parser and no ONNX file.
 
@@ -125,8 +126,8 @@ print("largest difference between the two processes:", np.abs(here - there).max(
 # %% [markdown]
 # ## When you must build again
 #
-# A **timing cache** keeps the builder's measurements of tactics, so that the next build of
-# similar layers can skip them.
+# Every time that you retrain the model, you need a new plan. A **timing cache** keeps the
+# builder's measurements of tactics, so that the next build of similar layers can skip them.
 
 # %%
 # %%needs gpu
@@ -149,8 +150,10 @@ with listening():  # keeps TensorRT's remarks about the cache off the page
 charts.bars("Building twice", {"empty cache": cold_s, "filled cache": warm_s}, "seconds")
 
 # %% [markdown]
-# TensorRT-RTX times no tactics, so there the cache does nothing. It compiles its kernels when you
-# make a context, and keeps them in a **runtime cache** instead.
+# To keep one between runs, give `trtlab build` the flag `--timingCacheFile`.
+#
+# TensorRT-RTX times no tactics, so there the cache does nothing, and a warning says so. It
+# compiles its kernels when you make a context, and keeps them in a **runtime cache** instead.
 
 
 # %%
@@ -174,8 +177,9 @@ charts.bars("Making a context twice", {"empty cache": cold_s, "filled cache": wa
 # %% [markdown]
 # ## Break it: three plans that won't load
 #
-# One was cut short in a copy, one is really an ONNX file, and one has been given the opening tag
-# of another edition. Each time, the call returns `None`, and the reason is only in the log.
+# One was cut short in a copy, one is really an ONNX file, and one has been given another
+# edition's **magic tag**, the four bytes with which a plan begins. Each time, the call returns
+# `None`, and the reason is only in the log.
 
 # %%
 # %%needs gpu
@@ -217,7 +221,9 @@ exercise("plans.load_engine").check(load_engine)
 # ## Write down where it came from
 #
 # None of those messages said who built the plan, or for what. So `Plan.save` writes the plan,
-# unchanged, and a small **origin file** beside it.
+# unchanged, and a small **origin file** beside it. That holds the shapes which the plan takes
+# (its *profile*, in the words of lesson 06), and a **checksum**: a short fingerprint of the
+# plan's bytes.
 
 # %%
 # %%needs builder
@@ -225,6 +231,10 @@ saved = folder / "saved.plan"
 trtlab.build(model, settings=trtlab.Settings(optimization_level=1)).save(saved)
 print(trtlab.load_plan(saved).origin)
 print("checksum  ", json.loads(Path(f"{saved}.json").read_text())["sha256"])
+
+# %% [markdown]
+# With that file, an error can name its cause. First we pretend that the plan came from an old
+# server, and then we cut it short.
 
 # %%
 # %%needs builder
@@ -234,9 +244,8 @@ from trtlab.engine.editions import Edition
 from trtlab.engine.runtime import why_foreign
 
 origin = trtlab.build(model, settings=trtlab.Settings(optimization_level=1)).origin
-print(
-    why_foreign(replace(origin, edition=Edition("tensorrt", "8.2.3")))
-)  # as if from an old server
+old_origin = replace(origin, edition=Edition("tensorrt", "8.2.3"))
+print(why_foreign(old_origin))
 
 saved.write_bytes(saved.read_bytes()[:5000])
 with trtlab.expect_error():
@@ -252,7 +261,7 @@ for data in (model.SerializeToString(), b"<!DOCTYPE html><title>404 Not Found", 
     print(identify(data))
 
 # %% [markdown]
-# A **checksum** catches the damage that a length can't. Change one letter, and all of it changes:
+# The checksum catches the damage that a length can't. Change one letter, and all of it changes:
 
 # %% tags=["nbval-check-output"]
 import hashlib

@@ -78,12 +78,15 @@ for name, parent in recorder.parents.items():
     print(name, f"(inside {parent})" if parent else "")
 
 # %% [markdown]
+# The names differ between editions, and not all are to be believed: TensorRT-RTX announces
+# "Timing tactics", and has none to time.
+#
 # Each phase names its parent, and that is all you need to indent nested bars. Take this made-up
 # build:
 
 # %% tags=["nbval-check-output"]
 parents = {"build": None, "optimize": "build", "time": "optimize", "write": "build"}
-print([name for name, parent in parents.items() if parent == "build"])
+print("time is inside", parents["time"], "which is inside", parents[parents["time"]])
 
 # %% [markdown]
 # ### Exercise: indent the bars
@@ -120,7 +123,7 @@ charts.timeline("The phases of one build", sorted(spans, key=lambda s: s[1]), "m
 # tell you the time left, and a display that redraws only when the builder calls will look frozen.
 # Give it a clock of its own.
 #
-# A phase can also run more than once:
+# A phase can also run more than once. In these made-up events, "time" takes two seconds in all.
 
 # %% tags=["nbval-check-output"]
 events = [
@@ -156,7 +159,7 @@ def profiles_for(count: int) -> list[dict]:
     return [{"image": [(batch, 1, 28, 28)] * 3} for batch in range(1, count + 1)]
 
 
-print(profiles_for(2))
+print(*profiles_for(2), sep="\n")
 
 # %%
 # %%needs progress
@@ -243,6 +246,8 @@ with trtlab.expect_error():
 assert job.progress.stopping
 
 # %% [markdown]
+# It obeys at the next `step_complete`, so a stop is only as quick as the step that is under way.
+#
 # Ctrl-C, and Jupyter's ■ button, set the same flag in `trtlab.build`. TensorRT 8.6 has no
 # monitor: there you get your notebook back, but the builder works on unseen until it is done.
 #

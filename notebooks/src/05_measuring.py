@@ -9,9 +9,10 @@
 #
 # - get a wrong time in two ways, and then the right one
 # - split a run into its four parts
-# - read percentiles, and the summary that NVIDIA's `trtexec` prints
+# - read percentiles, and the summary from `trtexec`, NVIDIA's timing tool
 
 # %%
+import textwrap
 import time
 
 import numpy as np
@@ -53,7 +54,7 @@ charts.lines("1,000 digits, thirty times", {"FP32": (range(1, 31), times_ms)}, "
 # ## The clock that lies
 #
 # **Predict:** we time `execute_async_v3` alone, and then the same call with a wait after it. How
-# far apart are the two?
+# far apart are the two? (The third clock is explained below.)
 
 # %%
 # %%needs gpu
@@ -88,7 +89,8 @@ charts.bars("One query, three clocks", {k: np.median(v) for k, v in clocks.items
 # placing the order, not cooking the meal.
 #
 # A **CUDA event** is a marker in the stream, which the GPU stamps with the time as it passes. Two
-# of them measure the GPU's work, and none of Python's.
+# of them time what lies between them on the GPU's own clock, whenever Python gets round to
+# asking.
 
 # %% [markdown]
 # ### Exercise: time it with events
@@ -208,8 +210,9 @@ assert medians["CUDA graph: enqueue"] < medians["plain: enqueue"]
 charts.bars("One digit", medians, "median ms")
 
 # %% [markdown]
-# A graph freezes shapes and addresses, so it must be recorded again when they change.
-# `trtlab.Runner(plan, cuda_graph=True)` does that for you.
+# The graph all but removes the enqueue time. Compute gains too, as far as the GPU had been
+# waiting between kernels. A graph freezes shapes and addresses, so it must be recorded again when
+# they change. `trtlab.Runner(plan, cuda_graph=True)` does that for you.
 #
 # ## Which layer is slow?
 #
@@ -225,6 +228,10 @@ assert sum(by_layer.values()) > 0
 charts.bars("Time by layer, for 1,000 digits", by_layer, "median ms")
 
 # %% [markdown]
+# Look for the pooling layers. They do next to no arithmetic, yet one can cost as much as a
+# convolution, because it must read a whole tensor from memory. Measure before you decide what to
+# make smaller.
+#
 # ## Reading trtexec
 #
 # `trtexec` is NVIDIA's command-line tool for building and timing engines, and its log is what
@@ -236,7 +243,8 @@ charts.bars("Time by layer, for 1,000 digits", by_layer, "median ms")
 from trtlab.measure.summary import format_timing
 
 assert timing.batch_size == 1000
-print(format_timing(timing))
+printed = format_timing(timing).partition("\n")[2]  # the first line only names the GPU
+print(printed.replace(" percentile(90%)", "\n    percentile(90%)"))  # wrapped, to fit the page
 runner.close()
 
 # %%
@@ -264,7 +272,8 @@ excerpt = """
 [I] Enqueue Time: min = 0.4 ms, max = 0.9 ms, mean = 0.46 ms, median = 0.45 ms
 [I] GPU Compute Time: min = 0.4 ms, max = 0.9 ms, mean = 0.5 ms, median = 0.48 ms
 """
-print(explain_run(parse_log(excerpt)[0]))
+for line in explain_run(parse_log(excerpt)[0]).splitlines():
+    print(textwrap.fill(line, 90, subsequent_indent=" " * 11))
 
 # %% [markdown]
 # ### Exercise: pull the number out

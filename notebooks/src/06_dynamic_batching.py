@@ -2,9 +2,9 @@
 # # 06 · Dynamic batching
 #
 # In [a thread on TensorRT's tracker](https://github.com/NVIDIA/TensorRT/issues/976), a user built
-# a BERT engine and timed it at 7 ms. Then they built one with dynamic shapes, got 20 ms, and
-# spent a month asking why. Dynamic shapes were not to blame. You are about to make the same
-# mistake, in a minute or so.
+# an engine for BERT, a text model, and timed it at 7 ms. Then they built one with dynamic shapes,
+# got 20 ms, and spent a month asking why. Dynamic shapes were not to blame. You are about to make
+# the same mistake, in a minute or so.
 #
 # **In 25 minutes you will:**
 #
@@ -33,7 +33,8 @@ quick = trtlab.Settings(optimization_level=1)
 # guides that set a `max_batch_size` describe a mode that is gone.
 #
 # The builder can't time a tactic on a size called "batch". So for each dynamic input you give it
-# three real shapes, which make an **optimization profile**.
+# three real shapes, which make an **optimization profile**. Without one, the build fails with `no
+# optimization profile has been defined`.
 
 # %%
 diagrams.flow(
@@ -130,10 +131,10 @@ exercise("batching.best_batch").check(best_batch)
 # ## The 1x1 trap
 #
 # Text models have two dynamic axes: the batch, and the length of the **sequence** of tokens, or
-# pieces of words. This one is shaped like a small BERT.
+# pieces of words. This **encoder** is one layer of BERT, with random weights.
 
 # %% tags=["nbval-check-output"]
-encoder = examples.encoder()
+encoder = examples.encoder(layers=1)
 inputs = trtlab.describe(encoder).inputs
 print(*inputs, sep="\n")
 
@@ -193,7 +194,7 @@ careless.close()
 
 # %%
 def fits(shape: tuple[int, ...], low: tuple[int, ...], high: tuple[int, ...]) -> bool:
-    """Whether a profile from `low` to `high` takes this shape, which has the same rank."""
+    """Whether a profile from `low` to `high` takes this shape. All have as many axes."""
     ...
 
 
@@ -225,10 +226,13 @@ charts.grid("GPU compute", table, "profile: min-opt-max", "batch that ran", "ms"
 
 # %% [markdown]
 # Read down each column. An engine is at its best near its opt, and can be much slower far from
-# it, so opt does matter. The width of the range hardly does: compare 1-32-64 with 32-32-32.
+# it, so opt does matter. The width of the range hardly does: compare 1-32-64 with 32-32-32. (With
+# TensorRT-RTX, which compiles kernels for the shapes that really arrive, opt matters much less.)
 #
-# They also raised the workspace limit. It is a ceiling and not a speed dial: too low, and tactics
-# are ruled out until none is left; high enough, and more changes nothing.
+# That user also tried a larger workspace. The limit is a ceiling and not a speed dial: too low,
+# and tactics are ruled out until none is left; high enough, and more changes nothing. We try 1
+# MiB, 1,024 MiB and no limit, and print what a context really takes for its tensors and scratch
+# space, its **working memory**.
 
 # %%
 # %%needs gpu
@@ -260,8 +264,8 @@ with trtlab.expect_error():
     trtlab.Reference(renamed)(test.images[:4])
 
 # %% [markdown]
-# The `1` is also in a `Reshape`'s constant, and in the output. `trtlab.free_batch` changes all
-# three. In a `Reshape`, -1 means "whatever is left".
+# No. The `1` is also in a `Reshape`'s constant, and in the output. `trtlab.free_batch` changes
+# all three. In a `Reshape`, -1 means "whatever is left".
 
 # %% tags=["nbval-check-output"]
 freed = trtlab.free_batch(frozen)
@@ -282,19 +286,18 @@ print("the same:", trtlab.compare(together, one_by_one, rtol=0, atol=1e-4).passe
 # %% [markdown]
 # ## Optional: the other "dynamic batching"
 #
-# In a server such as Triton, the term means something else: holding single requests for a moment,
-# to run them as one batch. Here is a simulated queue, fed with the latencies measured above, at
-# three times the load that batch 1 could carry.
+# In a model server such as NVIDIA's Triton, the term means something else: holding single
+# requests for a moment, to run them as one batch. Here is a simulated queue, fed with the
+# latencies measured above, at three times the load that batch 1 could carry.
 
 # %%
 from trtlab.study.serving import simulate
+from trtlab.views.notes import Table
 
 points = runs["fp32"].points
 load = 3 * points[0].samples_per_s
 rows = [("no batching", simulate(points, load, 0, max_batch=1))]
 rows += [(f"wait up to {ms} ms", simulate(points, load, ms)) for ms in (0, 0.5, 1, 2, 5)]
-
-from trtlab.views.notes import Table
 
 Table(
     ["policy", "mean batch", "requests a second", "p99 (ms)"],

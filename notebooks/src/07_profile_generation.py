@@ -11,6 +11,7 @@
 # - choose a profile for each input, and meet a shape that nobody saw
 
 # %%
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -66,6 +67,10 @@ print(covering["x"], "with opt", covering["x"].opt)
 
 # %%
 panels.routing_panel({"one for each shape": exact, "one range": [covering]}, seen)
+
+# %% [markdown]
+# Only the range takes 16x32, and neither takes 1x4. A profile must hold the shape on every axis,
+# and a range made from samples ends where the samples end.
 
 # %% [markdown]
 # ### Exercise: the narrowest range
@@ -191,23 +196,25 @@ from trtlab.views.notes import Table
 
 images, sizes = trtlab.load_digits().images, (1, 32, 256)
 profiles = profile_per_shape({"image": images[:n].shape} for n in sizes)
-quick, rows = trtlab.Settings(optimization_level=1), []
+quick = trtlab.Settings(optimization_level=1)
 
-for label, groups in (("one engine", [profiles]), ("three engines", [[p] for p in profiles])):
-    plans = [
-        trtlab.build(trtlab.DIGIT_MODEL, profiles=g, settings=quick, watch=live.Bars())
-        for g in groups
-    ]
+
+def cost_in_mib(engines: list[list]) -> list[str]:
+    """The disk and the GPU memory for these engines, each given as its list of profiles."""
+    plans = [trtlab.build(trtlab.DIGIT_MODEL, profiles=p, settings=quick) for p in engines]
     for _ in range(2):  # the first round also loads kernels, which stay loaded
         before_mib = used_memory_mib()
-        runners = [trtlab.Runner(p) for p in plans]
-        for index, n in enumerate(sizes):
-            assert runners[index % len(runners)](images[:n])["logits"].shape == (n, 10)
+        runners = [trtlab.Runner(plan) for plan in plans]
+        for runner, n in zip(itertools.cycle(runners), sizes):
+            assert runner(images[:n])["logits"].shape == (n, 10)
         held_mib = used_memory_mib() - before_mib
-        for each in runners:
-            each.close()
-    rows.append([label, f"{sum(len(p.data) for p in plans) / 2**20:.1f}", f"{held_mib:.0f}"])
+        for runner in runners:
+            runner.close()
+    return [f"{sum(len(plan.data) for plan in plans) / 2**20:.1f}", f"{held_mib:.0f}"]
 
+
+ways = {"one engine": [profiles], "three engines": [[profile] for profile in profiles]}
+rows = [[way, *cost_in_mib(ways[way])] for way in live.track(list(ways), "Building")]
 Table(["batches of 1, 32 and 256", "plans (MiB)", "GPU memory (MiB)"], rows)
 
 # %% [markdown]

@@ -80,13 +80,15 @@ exercise("quantizing.to_int8").check(to_int8)
 # %%
 from trtlab.graph.activations import activations
 
-images = trtlab.load_digits("calibration").images[:20]
+images = trtlab.load_digits("calibration").images[:20]  # digits set aside for choosing ranges
 inside = activations(trtlab.DIGIT_MODEL, images)
 panels.range_panel(inside["relu2_out"])
 
 # %% [markdown]
-# A wide range makes every step coarse, to spare a few large values. The least error usually comes
-# from clipping a little. Lesson 10 is about finding that spot for every tensor.
+# Slide until the black dot is at its lowest, and see how much of the histogram is then shaded. A
+# wide range makes every step coarse, to spare a few large values, so the least error comes from
+# clipping a little. But the curve is lopsided: too narrow costs far more than too wide. Lesson 10
+# chooses a range for every tensor.
 
 # %% [markdown]
 # ### Exercise: promise a bound
@@ -104,8 +106,8 @@ exercise("quantizing.worst_error").check(worst_error)
 # ## Weights: a scale for each channel
 #
 # A convolution has one **filter** of weights for each output channel, and some filters are much
-# fainter than others. With one scale for the whole tensor (**per-tensor**), a faint filter gets
-# only a few steps. **Per-channel** scales give each its own 127.
+# fainter than others. With one scale for the whole tensor (**per-tensor**), a faint filter uses
+# only a few of the steps. **Per-channel** scales give each its own 127.
 
 # %%
 from trtlab.graph.weights import weights_of
@@ -124,6 +126,10 @@ for label, ranges in (
 charts.lines(
     "Rounding the first convolution's weights", errors, "filter, faintest first", "error (%)"
 )
+
+# %% [markdown]
+# With one scale, the fainter a filter, the more it tends to lose. With a scale each, all fare
+# alike.
 
 # %% [markdown]
 # ### Exercise: per-channel scales
@@ -153,9 +159,9 @@ x_scale, w_scales = np.float32(1 / 127), (w_ranges / 127).ravel()
 
 q_image = quantize(image, max_range=1).astype(np.int32)
 q_weights = quantize(weights, w_ranges).astype(np.int32)
-patches = np.lib.stride_tricks.sliding_window_view(q_image[0, 0], (3, 3))
+patches = np.lib.stride_tricks.sliding_window_view(q_image[0, 0], (3, 3))  # each 3x3 patch
 
-sums = np.einsum("yxij,cij->cyx", patches, q_weights[:, 0])
+sums = np.einsum("yxij,cij->cyx", patches, q_weights[:, 0])  # every patch times every filter
 by_integers = sums * x_scale * w_scales[:, None, None]
 print(sums.dtype, sums.shape, "and too large for int8:", np.abs(sums).max() > 127)
 
@@ -220,8 +226,8 @@ with trtlab.expect_error():
 # %% [markdown]
 # ## FP16
 #
-# FP16 needs no scale, because each value carries its own exponent. In a graph it is a `Cast` on
-# the way in, and another on the way out.
+# FP16 needs no scale from you. Like any float, each value carries its own: a power of two, called
+# its **exponent**. In a graph it is a `Cast` on the way in, and another on the way out.
 
 # %% tags=["nbval-check-output"]
 from onnx.reference import ReferenceEvaluator  # ONNX Runtime would optimize the two casts away

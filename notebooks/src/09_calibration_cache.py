@@ -40,12 +40,13 @@ print(header.split("-"), *lines, sep="\n")
 #
 # ## From hex to a number
 #
-# Eight hex digits are 32 bits, and these are the bits of a float32: a **sign**, eight of
-# **exponent** and 23 of **mantissa**.
+# Eight hex digits are 32 bits, and these are the bits of a float32: one for the **sign**, eight
+# for the **exponent**, and 23 for the **mantissa**, which holds the digits.
 #
 # $$\pm\left(1 + \frac{\text{mantissa}}{2^{23}}\right) \times 2^{\text{exponent} - 127}$$
 #
-# Edit the box. **Predict** first: what will `3c808912` be? And `bc008912`? And `7f800000`?
+# Edit the box. **Predict** first: what will `3c808912` be? And `bc008912`? And `7f800000`? (An
+# exponent of 255 is kept for infinity, and for **NaN**, "not a number".)
 
 # %%
 panels.bits_panel("3c008912")
@@ -55,7 +56,7 @@ bits = int("3c008912", 16)
 exponent, mantissa = (bits >> 23) & 0xFF, bits & 0x7FFFFF
 print("by hand:  ", (1 + mantissa / 2**23) * 2.0 ** (exponent - 127))
 
-(scale,) = struct.unpack(">f", bytes.fromhex("3c008912"))  # ">": most significant byte first
+(scale,) = struct.unpack(">f", bytes.fromhex("3c008912"))  # ">": big-endian, the top byte first
 print("by struct:", scale)
 
 # %% [markdown]
@@ -75,7 +76,7 @@ print(f"  1 / scale = {1 / scale:.1f}")
 #
 # So design a better experiment. **Predict:** if we make the pixels ten times larger, what should
 # the number in the cache do, under each theory? Then we ask TensorRT itself, on a network of one
-# layer. (Lesson 10 explains the helper.)
+# layer. (The helper runs TensorRT's calibrator, which you will write out in lesson 10.)
 
 # %%
 # %%needs gpu calibrator
@@ -95,8 +96,8 @@ Table(["largest pixel", "TensorRT wrote", "127 x scale", "1 / scale"], rows)
 # One column follows the data, and the other shrinks as the data grows. **maxRange = 127 ×
 # scale.**
 #
-# Here is what believing the other one costs. With a range of 127.5, one step is wider than all
-# the pixels together:
+# Here is what believing the other one costs. With a range of 127.5, one step is about 1, the
+# whole distance from white to black:
 
 # %%
 from trtlab.quant.arithmetic import quantize
@@ -179,11 +180,15 @@ caches = {m: trtlab.calibrate(trtlab.DIGIT_MODEL, calibration, m) for m in ("min
 quantization.cache_chart("Two caches for one model", {m: c.ranges for m, c in caches.items()})
 
 # %% [markdown]
+# The two agree on the image. Inside the model, entropy cuts lower, and lowest of all at
+# `relu2_out` and `pool1_out`. Remember those two for lesson 11.
+#
 # ## Break it
 #
 # A cache is matched to a model by tensor name alone, and nothing in it says which model it is
-# for. Let us do to ours what life does: a renamed tensor, a dead one, an overflow, and one absurd
-# value.
+# for. For a tensor that it lacks, TensorRT only warns, `Missing scale and zero-point`, and leaves
+# that layer in float. Let us do to ours what life does: a renamed tensor, one that was all zeros,
+# an overflow, and one absurd value.
 
 # %% tags=["nbval-check-output"]
 from trtlab.quant.cache import cache_from_ranges

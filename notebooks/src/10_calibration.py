@@ -3,7 +3,7 @@
 #
 # Your INT8 engine built without a warning, runs fast, and is no better than guessing. The weights
 # are fine: their ranges can be read off the file. It is the activations whose ranges come from
-# data, and whatever you feed the calibrator, it believes.
+# data, and the **calibrator**, which chooses them, believes whatever you feed it.
 #
 # **In 25 minutes you will:**
 #
@@ -29,7 +29,8 @@ folder = trtlab.scratch_folder()
 #
 # Calibration runs the FP32 model on a few hundred typical inputs. It needs no labels. Keeping
 # every activation would take too much memory, so each batch is added to a **histogram** of
-# magnitudes and thrown away.
+# magnitudes and thrown away. That is a row of **bins** between evenly spaced **edges**, with a
+# count in each.
 
 # %% tags=["nbval-check-output"]
 from trtlab.graph.activations import activations
@@ -87,9 +88,11 @@ exercise("calibration.percentile_range").check(percentile_range)
 
 # %%
 def loss_of_cut(counts: np.ndarray, bins: int) -> float:
+    """The KL divergence, if maxRange is put at the end of the first `bins` bins."""
     p = counts[:bins].astype(float)
     p[-1] += counts[bins:].sum()
 
+    # Share each level's count evenly among those of its bins that had anything in them.
     level, filled = np.arange(bins) * 128 // bins, p > 0
     per_bin = np.bincount(level, counts[:bins]) / np.maximum(np.bincount(level, filled), 1)
     q = np.maximum(per_bin[level], 1e-9)
@@ -107,11 +110,14 @@ losses = {
 charts.lines("The loss of each cut of relu3_out", losses, "maxRange", "KL divergence", log="y")
 
 # %% [markdown]
-# As counted, the best cut is absurdly low. A ReLU's output is mostly exact zeros, and the
-# divergence charges for smearing that spike over a level's bins, though int8 holds zero
-# perfectly. Level the spike, and the loss falls until little is clipped, then flattens out.
-# trtlab does that, and also never clips more than one value in 2,000, since a bias on blank paper
-# makes spikes too.
+# The lowest point of a curve is its best cut. As counted, that is absurdly low. A ReLU's output
+# is mostly exact zeros, and the divergence charges for smearing that spike over a level's bins,
+# though int8 holds zero perfectly. Level the spike, and the loss falls until little is clipped,
+# then flattens out.
+#
+# trtlab levels it too. There can be other spikes: wherever the paper is blank, a convolution
+# gives just its bias, over and over. To be safe from those, trtlab never clips more than one
+# value in 2,000.
 
 # %% [markdown]
 # ### Exercise: the divergence
@@ -132,6 +138,8 @@ exercise("calibration.divergence").check(divergence)
 panels.threshold_panel(histograms)
 
 # %% [markdown]
+# They agree on the image, which has no thin tail to cut: many pixels are fully black.
+#
 # `trtlab.calibrate` does this for every tensor, and gives a cache like those of lesson 09.
 
 # %% tags=["nbval-check-output"]
@@ -234,6 +242,10 @@ assert calibrator.served == 0 and top1 > 0.97
 print(f"{calibrator.served} batches asked for, and {top1:.1%} of the test digits read correctly")
 
 # %% [markdown]
+# None. Given a cache, TensorRT never looks at your data. That saves time, and is also a trap, as
+# you will see.
+
+# %% [markdown]
 # ### Exercise: set up the config
 
 
@@ -276,13 +288,13 @@ assert top1 > 0.97
 print(f"{top1:.1%} of the test digits read correctly")
 
 # %% [markdown]
-# ## Break it
+# ## Which method?
 #
 # A Q/DQ graph also runs in ONNX Runtime, so we can try many calibrations without a build. We
 # watch the share of digits read correctly, and also the **relative error**: the size of the
 # change in the logits, as a fraction of their own size.
 #
-# **Predict:** which of these will hurt most?
+# **Predict:** entropy is the cleverest, and the usual choice. Does it win?
 
 # %%
 from trtlab.measure.comparison import relative_error
@@ -298,20 +310,37 @@ def judge(graph: object, ranges: dict[str, float]) -> list[str]:
     return [f"{ranges['image']:.3g}", f"{relative_error(logits, expected):.1%}", f"{right:.1%}"]
 
 
+columns = ["calibrated", "image's range", "relative error", "read correctly"]
+rows = [
+    [f"by {method}", *judge(model, trtlab.calibrate(model, calibration.images, method).ranges)]
+    for method in ("minmax", "percentile", "entropy")
+]
+Table(columns, rows, "ONNX Runtime, CPU")
+
+# %% [markdown]
+# Not here. This model has no freak values, so clipping buys little, and the large activations
+# that it cuts off were the ones that mattered. In a model with rare, huge values, min-max is the
+# one that suffers. Trying all three takes minutes, so try them. We keep entropy, since its larger
+# error gives us something to track down in lesson 11.
+#
+# ## Break it
+#
+# Now keep the method, and spoil the data. **Predict:** which of these will hurt most?
+
+# %%
 data = {
-    "one digit": calibration.images[:1],
-    "only the digit 1": calibration.images[calibration.labels == 1],
-    "pixels from 0 to 255": calibration.images[:100] * 255,
+    "on a single picture": calibration.images[:1],
+    "on pictures of 1 only": calibration.images[calibration.labels == 1],
+    "on pixels from 0 to 255": calibration.images[:100] * 255,
 }
-rows = [["500 mixed digits", *judge(model, ours.ranges)]]
+rows = [["on 500 mixed pictures", *judge(model, ours.ranges)]]
 rows += [[k, *judge(model, trtlab.calibrate(model, v).ranges)] for k, v in data.items()]
-columns = ["calibrated on", "image's range", "relative error", "read correctly"]
 Table(columns, rows, "ONNX Runtime, CPU")
 
 # %% [markdown]
 # Too few samples, or too narrow a choice, show in the error well before they show in the score of
-# a task this easy. The wrong **preprocessing** is fatal: calibrate on exactly what the engine
-# will be fed.
+# a task this easy. The wrong **preprocessing**, the steps that turn a raw picture into the
+# model's input, is fatal: calibrate on exactly what the engine will be fed.
 #
 # The fourth way is to copy float64 values into a buffer that TensorRT reads as float32. This is
 # what it would see:
@@ -333,16 +362,18 @@ from trtlab.graph.weights import scale_weights
 retrained = scale_weights(model, {"conv3.weight": 30, "conv3.bias": 30, "conv4.weight": 1 / 30})
 fresh = trtlab.calibrate(retrained, calibration.images[:100])
 rows = [
-    ["the old model", *judge(retrained, ours.ranges)],
-    ["this model", *judge(retrained, fresh.ranges)],
+    ["for the old model", *judge(retrained, ours.ranges)],
+    ["for this model", *judge(retrained, fresh.ranges)],
 ]
 Table(columns, rows, "ONNX Runtime, CPU")
 
 # %% [markdown]
+# The old range clips most of what the louder layer says, and nothing warned us.
+#
 # ## Key points
 #
 # - Calibrate on a few hundred varied inputs, prepared exactly as in production.
-# - Min-max clips nothing, percentile clips a fixed share, and entropy keeps the shape.
+# - Min-max clips nothing, percentile clips a fixed share, and entropy keeps the shape. Try each.
 # - A cache overrides your data. Delete it when the model or the preprocessing changes.
 # - In a terminal: `trtlab calibrate --onnx=M --data=D --output=C`, then `trtlab build --onnx=M
 #   --int8 --calib=C`

@@ -29,8 +29,8 @@ test, model = trtlab.load_digits(), trtlab.DIGIT_MODEL
 # **Top-1** is the share of digits whose best score is the right one. **Top-5** is the share for
 # which it is among the best five.
 #
-# **Predict:** how much faster is INT8 at batch 256? And at batch 1? The first run builds three
-# engines.
+# **Predict:** how much faster is INT8 at batch 256? And at batch 1? On a GPU, the first run
+# builds three engines.
 
 # %%
 from trtlab.study.sweeps import digit_runs
@@ -136,13 +136,16 @@ charts.bars(
 )
 
 # %% [markdown]
-# Leaving out one layer's Q/DQ pairs keeps it in float. That buys back accuracy and costs speed,
-# so time the result again.
+# Most of the error comes from `conv3`. Its input is `pool1_out`, where lesson 09's chart showed
+# entropy cutting deepest. So one cure is a wider range for that tensor. The other, in the last
+# bar, is to leave out the layer's Q/DQ pairs, which keeps it in float. That costs speed, so time
+# the result again.
 #
 # ## An FP16 overflow
 #
 # FP16 ends at 65,504, and nothing in FP32 training keeps activations below that. Here is a model
-# that gives the same FP32 answers as ours, with very loud insides.
+# that gives the same FP32 answers as ours, with very loud insides: much larger values between its
+# layers.
 
 # %%
 from trtlab.graph.activations import activations
@@ -159,6 +162,9 @@ def turn_up(graph: object, gain: float) -> object:
 loud, sample = turn_up(model, 256), test.images[:50]
 trtlab.assert_close(trtlab.Reference(loud)(sample), fp32[:50], rtol=0, atol=1e-3)
 
+# %% [markdown]
+# The assertion passed, so in FP32 it is as good as ever. Now build it in FP16.
+
 # %%
 # %%needs gpu
 with trtlab.Runner(build_for_digits(trtlab.to_fp16(loud), live.Bars())) as runner:
@@ -168,9 +174,10 @@ print("read correctly:", (logits.argmax(axis=1) == test.labels[:50]).sum(), "of 
 assert logits.shape == (50, 10)
 
 # %% [markdown]
-# Don't hunt for this by running the FP16 graph in ONNX Runtime: on a CPU it computes in FP32 on
-# the quiet, and hides the overflow. Look at the *FP32* activations, for any that FP16 could not
-# hold.
+# One value over the limit becomes infinity, and the next layer turns infinity minus infinity into
+# NaN. Don't hunt for this by running the FP16 graph in ONNX Runtime: on a CPU it computes in FP32
+# on the quiet, and hides the overflow. Look at the *FP32* activations, for any that FP16 could
+# not hold.
 
 # %%
 peaks = {name: np.abs(values).max() for name, values in activations(loud, sample).items()}
@@ -195,7 +202,8 @@ exercise("precision.overflowing").check(overflowing)
 # %% [markdown]
 # There are two cures. You can keep those layers in FP32, with `trtlab.to_fp16(loud,
 # keep_float=[...])` (TensorRT 8.6 takes that only as a suggestion). Or, since ReLU and pooling
-# don't care about scale, you can turn one layer down and a later one up, at no cost in speed:
+# don't care about scale, you can turn one layer down and a later one up, at no cost in speed.
+# Here that simply undoes what we did:
 
 # %%
 # %%needs gpu
@@ -248,6 +256,9 @@ def fair_score(right: np.ndarray, batch_size: int, skip: int, batches: int) -> f
 exercise("precision.fair_score").check(fair_score)
 
 # %% [markdown]
+# The answer: skipping used up 10 of the loop's 40 turns, so it scored 30 batches and divided by
+# 40. The model was never at fault.
+#
 # ## Key points
 #
 # - Try FP16 first: it needs no data. Take INT8 if you measure a gain at *your* batch size.

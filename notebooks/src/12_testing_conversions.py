@@ -36,9 +36,8 @@ trtlab.begin("12_testing_conversions")
 def classic(weights: np.ndarray, bias: np.ndarray) -> onnx.ModelProto:
     net = Sketch()  # collects ONNX nodes and their weights
     x = net.add("Transpose", "input", perm=[0, 3, 1, 2], name="nchw")
-    x = net.add(
-        "Conv", x, weights.T.reshape(6, 2, 1, 1), strides=[2, 2], auto_pad="SAME_UPPER", name="conv"
-    )
+    filters = weights.T.reshape(6, 2, 1, 1)  # 1x1, from two channels to six
+    x = net.add("Conv", x, filters, strides=[2, 2], auto_pad="SAME_UPPER", name="conv")
     x = net.add("Add", x, bias.reshape(1, 6, 1, 1), name="biased")
     x = net.add("Identity", net.add("Relu", x, name="relu"), name="same")
     x = net.add("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2], name="pooled")
@@ -60,13 +59,13 @@ print(native.shape, f"from {native.min():.1f} to {native.max():.1f}")
 # The test gives the builder 32 MiB of workspace, and calibrates INT8 on that one batch, 30 times
 # over. It claims:
 #
-# 1. FP32 **equals** the native result, which for us is ONNX Runtime's.
-# 2. FP16 is within a relative tolerance, **rtol**, of 0.001.
+# 1. FP32 **equals** the *native* result, the one without TensorRT. For us that is ONNX Runtime's.
+# 2. FP16 is within a relative tolerance, **rtol**, of 0.001: a thousandth of each value.
 # 3. So is INT8.
 # 4. A repeated run is identical.
 # 5. Collecting calibration data changes no output.
 #
-# **Predict:** which will hold?
+# **Predict:** which will hold? The next cell only sets up the trial.
 
 
 # %%
@@ -113,16 +112,17 @@ assert row[1] == "FAILS"
 Table(columns, [row])
 
 # %% [markdown]
-# Claim 4 is a fair demand. Claim 5 is luck, since reading an inner tensor stops it from being
-# fused away, and then other kernels may run. And INT8 never had a chance:
+# Claim 4 is a fair demand. Claim 5 can go either way: reading an inner tensor stops it
+# from being fused away, and then other kernels may run. And INT8 never had a chance:
 
 # %% tags=["nbval-check-output"]
 print(f"one int8 step is {1 / 127:.2%} of the range, and the tolerance is {1e-3:.2%} of the value")
 
 # %% [markdown]
-# Claim 1 is luck too. Recent GPUs may multiply FP32 in **TF32**, which keeps only 10 bits of
-# mantissa, as FP16 does. It is on by default, though for a convolution this small the builder may
-# not choose it. Try an ordinary matrix product, with the builder's TF32 flag set and cleared:
+# Claim 1 is down to luck too, and can change from one build to the next. Recent GPUs may multiply
+# FP32 in **TF32**, which keeps only 10 bits of mantissa, as FP16 does. It is allowed by default,
+# and used wherever it happens to be the fastest tactic. Try an ordinary matrix product, with the
+# builder's TF32 flag set and cleared:
 
 # %%
 # %%needs gpu
@@ -140,8 +140,9 @@ Table(
 )
 
 # %% [markdown]
-# Even without TF32, the sums may be added in another order. And TensorRT-RTX uses TF32 whatever
-# the flag says.
+# Clearing the flag removes most of the difference, and sometimes all. Don't count on all: a
+# kernel is free to add its terms in another order. (TensorRT-RTX 1.6 uses TF32 whatever the flag
+# says.)
 #
 # ## Try it with ordinary weights
 #
@@ -166,11 +167,14 @@ Table(
 )
 
 # %% [markdown]
+# FP16 fails now, though its largest difference is smaller than when it passed. A thousandth of
+# nearly nothing is a tolerance that FP16's rounding can't meet.
+#
 # ## Derive a tolerance
 #
 # When terms cancel, the result is small, but their rounding errors are not. So the error scales
-# with the *terms*, and calls for an absolute tolerance, **atol**. Our inputs are at most 1, so an
-# output's terms add up to at most $\sum|w| + |b|$.
+# with the *terms*, and calls for an absolute tolerance, **atol**. Our inputs are at most 1, so
+# with weights $w$ and a bias $b$, an output's terms add up to at most $\sum|w| + |b|$.
 #
 # - **TF32 and FP16** round each number by at most $2^{-11}$ of its size. Allow six roundings: the
 #   input, the weight, the bias, and the results along the way.
@@ -222,8 +226,9 @@ exercise("testing.int8_bound").check(int8_bound)
 # %% [markdown]
 # ## A comparison that can't be fooled
 #
-# `np.allclose` is happy with two empty arrays, and with shapes that merely broadcast. A test for
-# values that are too far apart is happy with NaN. `trtlab.compare` passes none of these.
+# `np.allclose` is happy with two empty arrays, and with two shapes that differ, if it can stretch
+# one to fit the other. A test that looks for a difference over some limit is happy with NaN,
+# which is never over anything. `trtlab.compare` passes none of these.
 
 # %% tags=["nbval-check-output"]
 ones = np.ones(3)
@@ -236,7 +241,8 @@ for odd, wanted in ((ones[:0], ones[:0]), (np.ones((3, 1)), ones), (ones * np.na
 # ```python
 # def test_the_engine_is_still_the_model():
 #     with trtlab.Runner("model.plan") as runner:
-#         trtlab.assert_close(runner(batch), trtlab.Reference("model.onnx")(batch), rtol=0, atol=0.01)
+#         got = runner(batch)
+#     trtlab.assert_close(got, trtlab.Reference("model.onnx")(batch), rtol=0, atol=0.01)
 # ```
 
 # %% [markdown]
@@ -292,7 +298,8 @@ exercise("testing.first_to_part").check(first_to_part)
 #
 # TF-TRT didn't give up at an unsupported operator. It cut the graph into **segments**, gave
 # TensorRT those with at least `minimum_segment_size` nodes, and ran the rest itself. We can do
-# the same, with ONNX Runtime for the rest.
+# the same, with ONNX Runtime for the rest. `Det`, a matrix's determinant, is an operator that
+# TensorRT lacks. A **crossing** is a copy from the CPU to the GPU, or back.
 
 # %%
 # %%needs builder
@@ -312,14 +319,15 @@ for size, segments in splits.items():
 # %%
 # %%needs gpu
 x = np.random.default_rng(2).random((64, 256), np.float32)
-costs = {}
+rows = []
 for size, segments in splits.items():
     outputs, times = run_split(mixed, segments, x, trtlab.Settings(optimization_level=1))
     trtlab.assert_close(outputs, trtlab.Reference(mixed)(x), rtol=0, atol=0.05)
-    costs[f"size {size}: computing"] = sum(t.total_ms - t.crossing_ms for t in times)
-    for t in (t for t in times if t.segment.in_tensorrt):
-        costs[f"size {size}: crossing at node {t.segment.nodes[0]}"] = t.crossing_ms
-charts.bars("What the split model spends", costs, "ms")
+    for t in times:
+        names = ", ".join(operators[n] for n in t.segment.nodes)
+        place, crossing = ("GPU", f"{t.crossing_ms:.3f}") if t.segment.in_tensorrt else ("CPU", "-")
+        rows.append([size, names, place, f"{t.total_ms - t.crossing_ms:.3f}", crossing])
+Table(["minimum size", "segment", "runs on", "computing (ms)", "crossing, both ways (ms)"], rows)
 
 # %% [markdown]
 # Each trip to the GPU and back has a price, whatever is done there. Here the CPU's determinants

@@ -79,6 +79,9 @@ assert any(row.failure is None for row in report.rows)
 display(page.precision_rows(report), *page.report_charts(report), page.verdict(report))
 
 # %% [markdown]
+# The digit model's INT8 error is lower here than in lesson 10, because other digits calibrated
+# it. Entropy's cuts move with the data, which is why you keep the cache that you tested.
+#
 # With no GPU, the study still parses, calibrates, builds, and measures the Q/DQ graph's error.
 # But it times nothing and recommends nothing, because another machine's timings would say nothing
 # of your model.
@@ -128,8 +131,8 @@ print("wrote", written)
 # From a terminal, the same is:
 #
 # ```
-# trtlab report --onnx=model.onnx --shapes=image:256x1x28x28 --data=images.npy --labels=labels.npy \
-#               --maxLatency=0.25 --output=report.html
+# trtlab report --onnx=model.onnx --shapes=image:256x1x28x28 \
+#     --data=images.npy --labels=labels.npy --maxLatency=0.25 --output=report.html
 # ```
 #
 # ## A real one: MiniLM
@@ -137,7 +140,7 @@ print("wrote", written)
 # [all-MiniLM-L6-v2](https://huggingface.co/Xenova/all-MiniLM-L6-v2) turns a sentence into an
 # **embedding**: a vector that lies near those of similar sentences. It has three INT64 inputs and
 # two dynamic axes, like the encoder of lesson 06. To study it, run `%pip install huggingface-hub
-# tokenizers` and set the switch. It downloads 90 MB, and can take some minutes.
+# tokenizers` and set `TRY_MINILM` to `True`. It downloads 90 MB, and can take some minutes.
 
 # %%
 TRY_MINILM = False
@@ -159,12 +162,13 @@ if TRY_MINILM:
     display(page.precision_rows(found), *page.report_charts(found), page.verdict(found))
 
 # %% [markdown]
-# Look hard at the INT8 row. Models of this kind, called transformers, often have a few very large
-# activations, which one range for a whole tensor serves poorly.
+# If you run it, look hard at the INT8 row. Models of this kind, called transformers, often have a
+# few very large activations, which one range for a whole tensor serves poorly.
 #
 # Relative error is a general yardstick, and your task usually has a better one. MiniLM gives a
-# vector for each token. Users average them, leaving out the padding, and compare sentences by the
-# **cosine** of the angle between the averages. So that is what to check.
+# vector for each token. Short sentences are padded to a common length, and a **mask** has a 1 for
+# each real token. Users average the real tokens' vectors, and compare sentences by the **cosine**
+# of the angle between the averages. So that is what to check.
 
 # %% [markdown]
 # ### Exercise: from tokens to a sentence

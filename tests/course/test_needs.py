@@ -21,9 +21,16 @@ def test_an_unmet_cell_shows_its_recording_under_a_banner(python):
     assert "Recorded." in result.out and "digits read correctly" in result.out
 
 
+def test_a_cell_that_prints_nothing_promises_no_recording(python):
+    lesson = "04_progress_monitor"
+    cell = next(c.source for c in from_source(lesson).cells if "class Recorder" in c.source)
+    out = python("-c", IN_IPYTHON.replace(LESSON, lesson), cell, TRTLAB_TENSORRT="none").out
+    assert "Skipped. This machine lacks `progress`." in out and "Recorded" not in out
+
+
 def test_an_edited_cell_shows_no_old_output(python):
     out = python("-c", IN_IPYTHON, CELL + " # edited", TRTLAB_TENSORRT="none").out
-    assert "Not run." in out and "read correctly" not in out
+    assert "Not run." in out and "older version" in out and "read correctly" not in out
 
 
 def test_a_required_need_fails_instead_of_replaying(python):

@@ -84,12 +84,14 @@ def menu(page, *labels):
 def run_lesson(lab, browser):
     page = browser.new_page(viewport={"width": 1250, "height": 900})
 
-    def run(name):
+    def run(name, run_all=True):
         page.goto(f"{lab[1]}/lab/workspaces/{name}/tree/{name}.ipynb?token={lab[2]}")
         expect(page.get_by_text("| Idle")).to_be_visible()
         page.locator(".jp-CodeCell .cm-content").first.click()
-        menu(page, "Run", "Run All Cells")
-        expect(page.locator(".jp-CodeCell .jp-InputPrompt").last).to_have_text(re.compile(r"\d"))
+        if run_all:
+            menu(page, "Run", "Run All Cells")
+            last_prompt = page.locator(".jp-CodeCell .jp-InputPrompt").last
+            expect(last_prompt).to_have_text(re.compile(r"\d"))
         return page
 
     yield run
@@ -118,6 +120,15 @@ def test_fail_an_exercise_take_the_hint_and_pass(run_lesson, lab):
     submit('exercise("start.best_digits").check(lambda x: x.argmax(axis=1))')
     expect(shown.get_by_text("Solved.", exact=True)).to_be_visible()
     assert read_progress(lab[0])["start.best_digits"].state == "solved"
+
+
+def test_shift_enter_runs_a_folded_diagram_and_moves_on(run_lesson):
+    page = run_lesson("03_serialization", run_all=False)
+    expect(page.get_by_text("portable: keep this one")).to_be_hidden()
+    for _ in range(4):  # the imports, the diagram, a heading, and the cell after it
+        page.keyboard.press("Shift+Enter")
+    expect(page.get_by_alt_text("Build once, load many times")).to_be_visible()
+    expect(page.locator(".jp-OutputArea-output", has_text="bytes written")).to_be_visible()
 
 
 def test_move_the_batch_slider_and_switch_precision(run_lesson):

@@ -47,12 +47,19 @@ def _show(output: dict[str, Any]) -> None:
 
 def replay(lesson: str, text: str, unmet: list[str]) -> None:
     recording = recorded_cell(lesson, text)
-    lack = f"This machine doesn't meet the need `{' '.join(unmet)}`"
+    lack = "This machine lacks " + " and ".join(f"`{need}`" for need in unmet)
     if recording is None:
-        words = f"{lack}, and only the unedited cell has a recording. {why_unmet(unmet[0])}"
+        words = (
+            f"{lack}, and this cell has no recording: it was edited, or is from an older version "
+            "of the lesson. After an upgrade, `trtlab start` adds the new one. "
+            f"{why_unmet(unmet[0])}"
+        )
         display(Note(words, "warn", "Not run."), metadata={"trtlab": {"unrecorded": True}})
         return
-    display(Note(f"{lack}, so this is from a run on {recording.source}.", "warn", "Recorded."))
+    if not recording.content:
+        display(Note(f"{lack}. Where the cell runs, it prints nothing.", "warn", "Skipped."))
+        return
+    display(Note(f"{lack}, so this is from {recording.source}.", "warn", "Recorded."))
     for output in recording.content:
         _show(output)
 

@@ -21,7 +21,7 @@ def machine_table() -> Table:
     return Table(
         ["need", "cells that", "here"],
         rows,
-        f"{here}. Run `trtlab doctor` in a terminal for the cures.",
+        f"{here}. In a terminal, `trtlab doctor` says how to make the rest live.",
     )
 
 

@@ -110,7 +110,9 @@ def draw_marks(axes: Any, marks: Mapping[str, float]) -> None:
         axes.axvline(
             value, color=SERIES[index % 5], ls=style, lw=1.8, label=f"{name}: {number(value)}"
         )
-    axes.legend(loc="upper right", frameon=True, framealpha=0.9, edgecolor="none")
+    if axes.figure.get_layout_engine() is None:
+        axes.figure.subplots_adjust(right=0.76)  # room for the legend, where it can hide no line
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def timeline(title: str, spans: Sequence[Span], label: str, source: str = "") -> Picture:

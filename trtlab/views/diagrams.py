@@ -130,7 +130,7 @@ def profile_map(
         rows, columns = zip(*set(map(tuple, seen)), strict=True)
         axes.plot(columns, rows, ".", color=SLATE, label="seen")
         if asked:
-            axes.plot(asked[1], asked[0], "k*", ms=13, label="asked for")
+            axes.plot(asked[1], asked[0], "ko", ms=19, mfc="none", mew=1.5, label="asked for")
         log_scale(axes, "x", 2)
         log_scale(axes, "y", 2)
         axes.set(
@@ -140,5 +140,5 @@ def profile_map(
             xlim=(1.5, 360),
             ylim=(0.7, 180),
         )
-        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=8.5)
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=8.5, markerscale=0.6)
     return picture

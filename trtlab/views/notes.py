@@ -15,6 +15,11 @@ def escape(value: object) -> str:
     return html.escape(printable(str(value)))
 
 
+def _with_code(text: str) -> str:
+    """Escaped text, in which backticks mark code."""
+    return re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text))
+
+
 @dataclass(frozen=True)
 class Note:
     text: str
@@ -31,8 +36,7 @@ class Note:
             "line-height:1.45"
         )
         title = f"<b>{escape(self.title)}</b> " if self.title else ""
-        text = re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(self.text))
-        return f'<div style="{style}">{title}{text}</div>'
+        return f'<div style="{style}">{title}{_with_code(self.text)}</div>'
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
         return {"text/html": self.as_html(), "text/plain": str(self)}
@@ -58,7 +62,7 @@ class Table:
 
         body = "".join(line("td", row) for row in self.rows)
         caption = (
-            f'<small style="opacity:.75">{escape(self.caption)}</small>' if self.caption else ""
+            f'<small style="opacity:.75">{_with_code(self.caption)}</small>' if self.caption else ""
         )
         head = line("th", self.header)
         return (

@@ -52,7 +52,7 @@ def trade_off(
     """A cut through real magnitudes, beside the (rounding, clipping) error of every cut."""
     rounding, clipping = np.array(list(errors.values())).T
     counts, edges = histogram.counts.reshape(-1, 16).sum(axis=1), histogram.edges[::16]
-    title = f"Total error {sum(errors[max_range]):.2g}"
+    title = f"Total error {sum(errors[max_range]):.5f}"
     alt = f"Magnitudes cut at {max_range:g}, and curves of rounding and clipping error. {title}."
     with drawing(alt, 3.1, fit=False) as (figure, picture):
         left, right = figure.subplots(1, 2)

@@ -19,7 +19,7 @@ def add_profile(
 
 
 def fits(shape: tuple[int, ...], low: tuple[int, ...], high: tuple[int, ...]) -> bool:
-    """Whether a profile from `low` to `high` takes this shape, which has the same rank."""
+    """Whether a profile from `low` to `high` takes this shape. All have as many axes."""
     return all(a <= size <= b for a, size, b in zip(low, shape, high, strict=True))
 
 
