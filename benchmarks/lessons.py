@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 
-from trtlab.course.prebuild import execute
+from trtlab.course.prebuild import code_of, execute
 from trtlab.course.syllabus import LESSONS
 
 PEAK = "import resource; print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)"
@@ -16,7 +16,7 @@ PEAK = "import resource; print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrs
 
 def measure(name: str) -> tuple[float, int]:
     began = time.perf_counter()
-    notebook = execute(name, PEAK)
+    notebook = execute([*code_of(name, solutions=True), PEAK])
     return time.perf_counter() - began, int(notebook.cells[-1].outputs[0].text)
 
 

@@ -2,24 +2,20 @@
 
 import shutil
 
-import nbformat
 import pytest
-from nbclient import NotebookClient
 
+from trtlab.course.prebuild import code_of, execute
 from trtlab.course.syllabus import LESSONS
-from trtlab.files.locations import NOTEBOOKS
 
 NBVAL = ("-m", "pytest", "-qx", "--nbval-lax", "--nbval-current-env", "-p", "no:cacheprovider")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.name)
-def test_every_cell_survives_being_run_twice(lesson, tmp_path, monkeypatch):
+def test_every_cell_survives_being_run_twice(lesson, monkeypatch):
     monkeypatch.delenv("TRTLAB_WALK_WIDGETS")
-    notebook = nbformat.read(NOTEBOOKS / f"{lesson.name}.ipynb", 4)
-    code = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
-    notebook.cells = [nbformat.v4.new_code_cell(source) for source in code for _ in range(2)]
-    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    code = code_of(lesson.name, solutions=False)
+    notebook = execute(source for source in code for _ in range(2))
     assert notebook.cells[-1].execution_count == 2 * len(code)
 
 

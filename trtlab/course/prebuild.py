@@ -1,6 +1,7 @@
 """Filling the engine cache before a class, by running every lesson once."""
 
 import tempfile
+from collections.abc import Iterable
 
 import nbformat
 from nbclient import NotebookClient
@@ -10,13 +11,14 @@ from trtlab.course.syllabus import Lesson
 from trtlab.course.workbook import shipped_notebook, source_of
 
 
-def execute(lesson: str, *more_cells: str) -> nbformat.NotebookNode:
-    """Run a lesson with its solutions, in a folder of its own, and then any further cells."""
-    cells = shipped_notebook(lesson, solutions=True)["cells"]
-    code = [source_of(cell) for cell in cells if cell["cell_type"] == "code"]
-    notebook = nbformat.v4.new_notebook(
-        cells=[nbformat.v4.new_code_cell(source) for source in (*code, *more_cells)]
-    )
+def code_of(lesson: str, solutions: bool) -> list[str]:
+    cells = shipped_notebook(lesson, solutions)["cells"]
+    return [source_of(cell) for cell in cells if cell["cell_type"] == "code"]
+
+
+def execute(code: Iterable[str]) -> nbformat.NotebookNode:
+    """Run these cells in a new kernel, in a folder of their own."""
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in code])
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         return NotebookClient(notebook, resources={"metadata": {"path": folder}}).execute()
 
@@ -24,7 +26,7 @@ def execute(lesson: str, *more_cells: str) -> nbformat.NotebookNode:
 def run_lesson(lesson: Lesson) -> str | None:
     """The error that ends the lesson, if there is one."""
     try:
-        execute(lesson.name)
+        execute(code_of(lesson.name, solutions=True))
     except CellExecutionError as error:
         return f"{error.ename}: {error.evalue}"
     except DeadKernelError:
