@@ -204,7 +204,8 @@ exercise("batching.fits").check(fits)
 # ## Does opt matter?
 #
 # That user went on to try five profiles, named here by their min, opt and max batch. Let us do
-# the same, at 128 tokens. The first run builds four more engines.
+# the same, at 128 tokens. The first run builds four more engines. (TensorRT 8.6 often trips over
+# a fault of its own on 1-1-64. If it does, `trtlab.build` says so and tries again.)
 #
 # **Predict:** which cells will be refused? Will the engine tuned for 1 be slower at 32?
 

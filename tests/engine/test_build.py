@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import trtlab
-from trtlab.engine.build import BuildJob, explain_failure
+from trtlab.engine.build import BuildJob
 from trtlab.engine.editions import Edition, edition
-from trtlab.engine.log import Log, listening
+from trtlab.engine.log import listening
 from trtlab.files.errors import BuildCancelled, FileError, ModelError
 from trtlab.graph.examples import pass_through, squared_relu
 
@@ -140,17 +140,6 @@ def test_a_timing_cache_is_kept_or_said_to_be_unused(tmp_path):
         with pytest.raises(FileError, match="not a timing cache"):
             trtlab.build(pass_through([1, 4]), settings=settings, cache=False)
         assert path.read_bytes() == precious
-
-
-def test_a_build_that_failed_on_its_timing_cache_names_the_file():
-    said = [  # by TensorRT 8.6.0
-        "4: The timing cache will not be used!",
-        "10: Could not find any implementation for node {ForeignNode[gather0.0...logits_node]}.",
-    ]
-    settings = trtlab.Settings(workspace_mib=1024, timing_cache="my.cache")
-    message = str(explain_failure(Log(errors=said), settings))
-    assert "my.cache" in message and "workspace" not in message
-    assert "my.cache" not in str(explain_failure(Log(errors=said[1:]), settings))
 
 
 def test_a_cleared_tf32_flag_warns_only_where_it_is_ignored(recwarn):

@@ -11,9 +11,10 @@ from typing import Any
 import onnx
 
 from trtlab.engine.capabilities import require
-from trtlab.engine.device import explain_cuda, find_gpu
+from trtlab.engine.device import find_gpu
 from trtlab.engine.editions import allow_precisions, edition, tensorrt
-from trtlab.engine.log import Log, listening
+from trtlab.engine.failures import explain_failure, retry_faults
+from trtlab.engine.log import listening
 from trtlab.engine.parse import Parsed, parse
 from trtlab.engine.plans import Origin, Plan
 from trtlab.engine.profiles import Profile, ProfileLike, Shapes, check_profile, exact_profile
@@ -21,9 +22,7 @@ from trtlab.engine.progress import Progress, make_monitor
 from trtlab.engine.timing_cache import attach_timing_cache, save_timing_cache
 from trtlab.files.errors import (
     BuildCancelled,
-    BuildError,
     ModelError,
-    TrtlabError,
     UnavailableError,
     UsageError,
 )
@@ -94,19 +93,6 @@ def _configure(parsed: Parsed, profiles: Sequence[Profile], settings: Settings) 
     return config
 
 
-def explain_failure(log: Log, settings: Settings) -> TrtlabError:
-    if settings.timing_cache and any("timing cache" in line for line in log.errors):
-        cure = f" It couldn't read all of the timing cache {settings.timing_cache}: delete it."
-    # Too small a workspace is logged as "out of memory" by RTX, and as "no implementation" by 8.6.
-    elif settings.workspace_mib is not None:
-        cure = f" The workspace limit of {settings.workspace_mib:g} MiB may be too low: raise it."
-    elif log.out_of_memory:
-        return explain_cuda(MemoryError("out of memory while building"))
-    else:
-        cure = ""
-    return BuildError(f"{edition()} built no engine.{cure}{log.quote()}")
-
-
 def _build_now(
     model: onnx.ModelProto, profiles: Sequence[Profile], settings: Settings, progress: Progress
 ) -> Plan:
@@ -122,7 +108,7 @@ def _build_now(
     if progress.stopping:
         raise BuildCancelled(f"The build was stopped after {progress.elapsed_s:.1f} s.")
     if data is None:
-        raise explain_failure(log, settings)
+        raise explain_failure(log, settings.workspace_mib)
     if cache is not None and settings.timing_cache:
         save_timing_cache(config, Path(settings.timing_cache))
     info, gpu = describe(model), find_gpu()
@@ -182,7 +168,9 @@ class BuildJob:
 
     def _work(self, model: onnx.ModelProto, profiles: list[Profile], settings: Settings) -> None:
         try:
-            self._outcome = _build_now(model, profiles, settings, self.progress)
+            self._outcome = retry_faults(
+                lambda: _build_now(model, profiles, settings, self.progress)
+            )
         except BaseException as error:
             self._outcome = error
         finally:

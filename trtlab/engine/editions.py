@@ -12,6 +12,8 @@ from trtlab.files.errors import UnavailableError, UsageError
 
 CLASSIC, RTX = "tensorrt", "tensorrt-rtx"
 _TITLES = {CLASSIC: "TensorRT", RTX: "TensorRT-RTX"}
+BUILDER_FAULT = "due to exception No Myelin Error exists"
+"""All that 8.6 logs, and only as VERBOSE, when its graph compiler fails an assertion."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from trtlab.engine.editions import tensorrt
+from trtlab.engine.editions import BUILDER_FAULT, tensorrt
 from trtlab.files.text import printable
 
 
@@ -17,6 +17,7 @@ class Log:
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     thread: int = field(default_factory=threading.get_ident)
+    builder_fault: bool = False
 
     def quote(self) -> str:
         """TensorRT's own words, for the end of an error message."""
@@ -46,6 +47,9 @@ def logger() -> Any:
 
     class Logger(trt.ILogger):  # type: ignore[misc, name-defined]
         def log(self, severity: Any, message: str) -> None:
+            if BUILDER_FAULT in message:
+                for listener in _audience():
+                    listener.builder_fault = True
             if int(severity) > int(trt.ILogger.WARNING):
                 return
             warning = severity == trt.ILogger.WARNING
