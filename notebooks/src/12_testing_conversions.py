@@ -74,8 +74,11 @@ def as_int8(graph: onnx.ModelProto) -> onnx.ModelProto:
     return trtlab.to_qdq(graph, ranges)
 
 
-def run(graph: onnx.ModelProto, tf32: bool = True, x: np.ndarray = batch) -> dict[str, np.ndarray]:
-    settings = trtlab.Settings(workspace_mib=32, optimization_level=1, tf32=tf32)
+def run(
+    graph: onnx.ModelProto, tf32: bool = True, x: np.ndarray = batch, level: int = 0
+) -> dict[str, np.ndarray]:
+    """Build and run. Speed is not on trial, so level 0 spares us the search for fast tactics."""
+    settings = trtlab.Settings(workspace_mib=32, optimization_level=level, tf32=tf32)
     with trtlab.Runner(trtlab.build(graph, settings=settings, watch=live.Bars())) as runner:
         return runner(x)
 
@@ -121,8 +124,8 @@ print(f"one int8 step is {1 / 127:.2%} of the range, and the tolerance is {1e-3:
 # %% [markdown]
 # Claim 1 is down to luck too, and can change from one build to the next. Recent GPUs may multiply
 # FP32 in **TF32**, which keeps only 10 bits of mantissa, as FP16 does. It is allowed by default,
-# and used wherever it happens to be the fastest tactic. Try an ordinary matrix product, with the
-# builder's TF32 flag set and cleared:
+# and used wherever the builder happens to pick such a tactic. Try an ordinary matrix product. This
+# time we let the builder search for speed, with its TF32 flag set and then cleared:
 
 # %%
 # %%needs gpu
@@ -132,7 +135,7 @@ product = make_model(net.nodes, {"input": square}, {"output": square}, net.weigh
 matrix = np.random.default_rng(3).random((256, 256), np.float32)
 
 exact = trtlab.Reference(product)(matrix)["output"]
-on, off = (run(product, tf32, matrix)["output"] for tf32 in (True, False))
+on, off = (run(product, tf32, matrix, level=1)["output"] for tf32 in (True, False))
 assert all(trtlab.compare(y, exact, rtol=0, atol=0.01) for y in (on, off))
 Table(
     columns,
