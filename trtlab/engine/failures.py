@@ -12,7 +12,7 @@ from trtlab.files.errors import BuildError, TrtlabError
 
 Result = TypeVar("Result")
 
-# The fault strikes up to two builds in three, so fewer tries would often not be enough.
+# A model that is prone to the fault fails over half of its builds, so a few tries are not enough.
 MOST_TRIES = 12
 
 
