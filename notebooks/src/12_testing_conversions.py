@@ -171,7 +171,8 @@ Table(
 
 # %% [markdown]
 # FP16 fails now, though its largest difference is smaller than when it passed. A thousandth of
-# nearly nothing is a tolerance that FP16's rounding can't meet.
+# nearly nothing is a tolerance that FP16's rounding can't meet. If FP32 fails too, blame TF32,
+# which rounds just as coarsely.
 #
 # ## Derive a tolerance
 #
