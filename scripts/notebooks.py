@@ -95,6 +95,7 @@ def publish(name: str, runs: list[Path]) -> list[str]:
         outputs = _still(known[key])
         if needs_of(cell.source):
             content = [{k: v for k, v in o.items() if k != "execution_count"} for o in outputs[1:]]
+            content = json.loads(json.dumps(content, sort_keys=True))  # in the notebook's order
             recordings[key] = {"source": live_source(outputs), "content": content}
         cell.execution_count = count
         cell.outputs = [
