@@ -2,17 +2,19 @@
 
 import argparse
 import json
+import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from trtlab.cli import build
+from trtlab.cli import build, convert
 from trtlab.cli.output import add_json_flag, say, say_json, stage_key
 from trtlab.cli.shapes import given_shapes, refuse_implicit_batch
-from trtlab.engine.plans import load_plan
+from trtlab.engine.plans import Plan, load_plan
 from trtlab.engine.profiles import Profile, Shape, choose_profile, require_inside
 from trtlab.engine.runner import Runner
 from trtlab.files.errors import UsageError
+from trtlab.files.text import printable
 from trtlab.files.writing import check_writable, write_whole
 from trtlab.graph.describe import TensorSpec
 from trtlab.graph.feeds import random_feed
@@ -21,9 +23,7 @@ from trtlab.measure.timing import STAGES, bench
 
 _BUILD_ONLY = (
     "saveEngine",
-    "fp16",
-    "int8",
-    "calib",
+    *convert.FLAGS,
     "workspace",
     "memPoolSize",
     "builderOptimizationLevel",
@@ -66,7 +66,9 @@ def _check_flags(args: argparse.Namespace) -> None:
             "to choose the shape that runs, use --shapes."
         )
     if args.exportTimes:
-        check_writable(args.exportTimes, args.loadEngine, args.onnx, args.calib, args.saveEngine)
+        check_writable(
+            args.exportTimes, args.loadEngine, args.onnx, args.calib, args.saveEngine, args.data
+        )
 
 
 def _shapes_to_run(
@@ -88,9 +90,19 @@ def _shapes_to_run(
     return shapes
 
 
-def run(args: argparse.Namespace) -> None:
+def run(args: argparse.Namespace) -> int:
     _check_flags(args)
-    plan = load_plan(args.loadEngine) if args.loadEngine else build.build_from_flags(args, "gpu")
+    if args.loadEngine:
+        plan, passed = load_plan(args.loadEngine), True
+    else:
+        plan, lines, passed = build.build_from_flags(args, "gpu")
+        for line in lines:
+            print(printable(line), file=sys.stderr)
+    _time(plan, args)
+    return int(not passed)
+
+
+def _time(plan: Plan, args: argparse.Namespace) -> None:
     if plan.origin:  # a wrong shape is worth hearing of even where there is no GPU
         _shapes_to_run(args, plan.origin.inputs, plan.origin.profiles)
     with Runner(plan) as runner:

@@ -2,10 +2,9 @@
 
 import argparse
 import re
-import warnings
 
-import onnx
-
+from trtlab.cli import convert
+from trtlab.cli.data import given_samples
 from trtlab.cli.output import say
 from trtlab.cli.shapes import add_shape_flags, given_profiles, given_shapes
 from trtlab.engine.build import Settings, resolve_profiles
@@ -15,12 +14,9 @@ from trtlab.engine.profiles import Shape, check_profile, choose_profile, exact_p
 from trtlab.engine.store import build
 from trtlab.files.errors import UsageError
 from trtlab.files.writing import check_writable
-from trtlab.graph.describe import TensorSpec, model_inputs, precisions_in
-from trtlab.graph.fp16 import to_fp16
+from trtlab.graph.describe import TensorSpec, model_inputs
 from trtlab.graph.load import load_model
-from trtlab.graph.qdq import to_qdq
-from trtlab.quant.audit import audit_scales
-from trtlab.quant.cache import read_cache
+from trtlab.tune.samples import MOST_JUDGED, at_random
 from trtlab.views.terminal import build_bars
 
 _MIB = {"": 1, "b": 2**-20, "k": 2**-10, "m": 1, "g": 2**10}
@@ -45,11 +41,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--onnx", metavar="FILE", help="the model")
     parser.add_argument("--saveEngine", metavar="FILE", help="where to write the plan")
     add_shape_flags(parser)
-    parser.add_argument("--fp16", action="store_true", help="convert the graph to FP16")
-    parser.add_argument(
-        "--int8", action="store_true", help="add Q/DQ nodes, with ranges from --calib"
-    )
-    parser.add_argument("--calib", metavar="FILE", help="a calibration cache")
+    convert.add_flags(parser)
     add_builder_flags(parser)
     parser.add_argument(
         "--timingCacheFile", metavar="FILE", help="read and update this timing cache"
@@ -73,36 +65,18 @@ def workspace_mib(args: argparse.Namespace) -> float | None:
     return float(found[1]) * _MIB[found[2] or found[3] or ""]
 
 
-def _convert(model: onnx.ModelProto, args: argparse.Namespace) -> onnx.ModelProto:
-    if args.calib and not args.int8:
-        raise UsageError(f"--calib is for INT8. Write --int8 --calib={args.calib}")
-    if not args.int8:
-        return to_fp16(model) if args.fp16 else model
-    if args.fp16:
-        warnings.warn(
-            "With --int8, --fp16 changes nothing: unquantized layers keep their type.", stacklevel=1
-        )
-    if "int8" in precisions_in(model) and not args.calib:
-        return model
-    if not args.calib:
-        raise UsageError(
-            "--int8 needs a range for each tensor. Make them with `trtlab calibrate "
-            f"--onnx={args.onnx} --data=samples.npy --output=model.cache`, then add "
-            "--calib=model.cache"
-        )
-    cache = read_cache(args.calib)
-    for warning in audit_scales(cache):
-        warnings.warn(warning, stacklevel=1)
-    return to_qdq(model, cache.ranges)
-
-
 def whole_shapes(shapes: dict[str, Shape], specs: tuple[TensorSpec, ...]) -> dict[str, Shape]:
     """The given shapes, checked, with those of the fixed inputs."""
     return {name: span.opt for name, span in check_profile(exact_profile(shapes), specs).items()}
 
 
-def build_from_flags(args: argparse.Namespace, need: str = "builder") -> Plan:
-    """Check every flag, then that the machine meets `need`, and only then build."""
+def build_from_flags(
+    args: argparse.Namespace, need: str = "builder"
+) -> tuple[Plan, list[str], bool]:
+    """Check every flag, then that the machine meets `need`, and only then build.
+
+    Returns the plan, what there is to say of its conversion, and whether it passed its check.
+    """
     model = load_model(args.onnx)
     specs = model_inputs(model)
     profiles = resolve_profiles(model, None, given_profiles(args, specs))
@@ -114,20 +88,28 @@ def build_from_flags(args: argparse.Namespace, need: str = "builder") -> Plan:
     )
     if args.saveEngine:
         for path in (args.saveEngine, origin_path(args.saveEngine)):
-            check_writable(path, args.onnx, args.calib, args.timingCacheFile)
-    converted = _convert(model, args)
+            check_writable(path, args.onnx, args.calib, args.timingCacheFile, args.data)
+    whole, _ = given_samples(args, model, {name: span.opt for name, span in profiles[0].items()})
+    samples = None if whole is None else at_random(whole, slice(MOST_JUDGED))
+    if samples:
+        require(need)  # before the long part
+    converted = convert.convert(model, args, samples)
     require(need)
     with build_bars() as watch:
         plan = build(converted, profiles=profiles, settings=settings, cache=False, watch=watch)
     if args.saveEngine:
         plan.save(args.saveEngine)
-    return plan
+    lines, passed = convert.check(model, converted, plan, samples, args.maxError)
+    return plan, convert.kept_lines(converted) + lines, passed
 
 
-def run(args: argparse.Namespace) -> None:
+def run(args: argparse.Namespace) -> int:
     if not args.onnx:
         raise UsageError("Name the model: trtlab build --onnx=model.onnx --saveEngine=model.plan")
-    plan = build_from_flags(args)
+    plan, lines, passed = build_from_flags(args)
     say(plan.origin)
     where = f"saved to {args.saveEngine}" if args.saveEngine else "not saved: add --saveEngine=FILE"
     say(f"plan       {len(plan.data):,} bytes, {where}")
+    for line in lines:
+        say(line)
+    return int(not passed)

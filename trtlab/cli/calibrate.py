@@ -2,13 +2,14 @@
 
 import argparse
 import warnings
+from pathlib import Path
 
+from trtlab.cli.data import add_data_flags, given_samples
 from trtlab.cli.output import say
-from trtlab.files.arrays import read_arrays
+from trtlab.cli.shapes import given_shapes
 from trtlab.files.errors import UsageError
 from trtlab.files.writing import check_writable
-from trtlab.graph.describe import model_inputs
-from trtlab.graph.feeds import count_samples, fit_samples
+from trtlab.graph.batching import count_samples, shuffled, take
 from trtlab.graph.load import load_model
 from trtlab.quant.audit import audit_scales
 from trtlab.quant.ranges import METHODS
@@ -18,24 +19,25 @@ from trtlab.views.terminal import track
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--onnx", required=True, metavar="FILE", help="the FP32 model")
-    parser.add_argument(
-        "--data",
-        required=True,
-        metavar="FILE",
-        help=".npy, .npz or IDX, with samples along the first axis",
-    )
+    add_data_flags(parser, required=True)
+    parser.add_argument("--shapes", help="the pictures' size, if the model leaves it open")
     parser.add_argument("--output", required=True, metavar="FILE", help="the cache to write")
     parser.add_argument("--method", choices=METHODS, default="entropy", help="default: entropy")
     parser.add_argument(
         "--percentile", type=float, metavar="P", help="for --method=percentile; default: 99.99"
     )
-    parser.add_argument("--samples", type=int, metavar="N", help="use only the first N samples")
+    parser.add_argument(
+        "--samples",
+        type=int,
+        metavar="N",
+        help="use only a file's first N samples, or N of a folder's",
+    )
     parser.add_argument(
         "--batchSize",
         type=int,
         default=50,
         metavar="N",
-        help="samples in memory at once; default: 50",
+        help="the most samples to run at once; default: 50",
     )
 
 
@@ -45,8 +47,12 @@ def run(args: argparse.Namespace) -> None:
     if args.samples is not None and args.samples < 1:
         raise UsageError(f"--samples is at least 1, not {args.samples}.")
     model = load_model(args.onnx)
-    samples = fit_samples(read_arrays(args.data), model_inputs(model))
-    samples = {name: array[: args.samples] for name, array in samples.items()}
+    whole = given_samples(args, model, given_shapes(args))[0] or {}
+    # A folder's first pictures are all of one class.
+    mixed = args.samples and Path(args.data).is_dir()
+    samples = take(
+        whole, shuffled(count_samples(whole))[: args.samples] if mixed else slice(args.samples)
+    )
     check_writable(args.output, args.onnx, args.data)
     cache = calibrate(
         model,

@@ -6,13 +6,14 @@ from dataclasses import replace
 
 from trtlab.cli.output import say
 from trtlab.engine.build import Watcher
-from trtlab.engine.capabilities import available
+from trtlab.engine.capabilities import available, needs_of
 from trtlab.engine.runner import Runner
 from trtlab.engine.store import build
 from trtlab.files.digits import Digits, find_digits, load_digits
 from trtlab.files.errors import UsageError
 from trtlab.files.text import format_table
 from trtlab.measure.accuracy import score, softmax
+from trtlab.quant.precisions import FP16, FP32, INT8
 from trtlab.study.digits import (
     PRECISIONS,
     QUICK,
@@ -20,7 +21,6 @@ from trtlab.study.digits import (
     classify,
     digit_model,
     digit_plan,
-    needs_of,
 )
 from trtlab.study.sweeps import measure_digits
 from trtlab.views.terminal import ascii_digit, build_bars, probability_bars
@@ -63,8 +63,6 @@ def _score_row(precision: str, digits: Digits, watch: Watcher) -> list[str]:
             measured.at(SCORED_BATCH).compute_ms,
         )
         times = [f"{batch_ms:.3f}", f"{batch_ms / SCORED_BATCH:.5f}"]
-    elif precision == "fp16":
-        return ["FP16", "-", "-", *times, "needs a GPU"]
     else:
         answers = classify(digits.images, precision)
         result, source = score(answers.logits, digits.labels), answers.source
@@ -72,18 +70,18 @@ def _score_row(precision: str, digits: Digits, watch: Watcher) -> list[str]:
 
 
 def _classify(digits: Digits, index: int, args: argparse.Namespace, watch: Watcher) -> Answers:
-    image, precision = digits.images[index : index + 1], args.precision or "fp32"
+    image, precision = digits.images[index : index + 1], args.precision or FP32.name
     if args.useDLACore is not None:
         settings = replace(QUICK, dla_core=args.useDLACore)
         plan = build(
-            digit_model(args.precision or "fp16"),
+            digit_model(args.precision or FP16.name),
             {"image": image.shape},
             settings=settings,
             watch=watch,
         )
         with Runner(plan) as runner:
             return Answers(runner(image)["logits"], f"{runner.source}, DLA core {args.useDLACore}")
-    if available("builder") and not available("gpu") and precision != "int8":
+    if available("builder") and not available("gpu") and precision != INT8.name:
         digit_plan(precision, watch)  # even with no GPU to run it, the build is real
     return classify(image, precision, watch)
 
@@ -100,7 +98,7 @@ def run(args: argparse.Namespace) -> int:
             rows = [
                 _score_row(p, digits, watch)
                 for p in PRECISIONS
-                if args.precision in (None, p) or p == "fp32"
+                if args.precision in (None, p) or p == FP32.name
             ]
         header = [
             "precision",

@@ -2,17 +2,21 @@
 
 import argparse
 import sys
+from pathlib import Path
 
 from trtlab.cli.build import add_builder_flags, workspace_mib
+from trtlab.cli.data import add_data_flags, given_samples
 from trtlab.cli.output import say
 from trtlab.cli.shapes import given_shapes
 from trtlab.engine.build import Settings
-from trtlab.files.arrays import Array, read_arrays
-from trtlab.files.errors import DataError
-from trtlab.files.writing import check_writable, write_whole
-from trtlab.study.report import Budget, study_model
-from trtlab.views.page import build_commands, precision_rows, report_page, verdict
+from trtlab.files.errors import UsageError
+from trtlab.files.writing import check_writable, write_together
+from trtlab.graph.load import load_model, model_bytes
+from trtlab.study.report import study_model
+from trtlab.tune.findings import Budget
+from trtlab.views.page import report_page
 from trtlab.views.terminal import build_bars
+from trtlab.views.verdict import build_command, precision_rows, verdict
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -21,9 +25,10 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", required=True, metavar="FILE", help="the HTML page to write")
     parser.add_argument("--shapes", help="each dynamic input at the largest batch worth trying")
     parser.add_argument(
-        "--data", metavar="FILE", help=".npy, .npz or IDX, with samples along the first axis"
+        "--saveOnnx", metavar="FILE", help="for the chosen graph; default: beside the page"
     )
-    parser.add_argument("--labels", metavar="FILE", help="a class number for each sample")
+    add_data_flags(parser)
+    parser.add_argument("--labels", metavar="FILE", help="an array or a CSV file of classes")
     parser.add_argument(
         "--maxLatency", type=float, metavar="MS", help="budget for a query's p99 latency"
     )
@@ -41,32 +46,39 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         metavar="POINTS",
         help="budget for lost Top-1; default: %(default)s",
     )
+    parser.add_argument(
+        "--minCosine", type=float, metavar="C", help="budget for the embeddings' mean cosine"
+    )
     add_builder_flags(parser)
 
 
-def _read_labels(path: str) -> Array:
-    arrays = list(read_arrays(path).values())
-    if len(arrays) != 1:
-        raise DataError(f"{path} holds {len(arrays)} arrays. Save the labels alone.")
-    return arrays[0]
-
-
 def run(args: argparse.Namespace) -> int:
-    check_writable(args.output, args.onnx, args.data, args.labels)
+    page = Path(args.output)
+    saved = Path(args.saveOnnx or page.parent / f"{page.stem}.graph.onnx")
+    for path in (page, saved):
+        check_writable(path, args.onnx, args.data, args.labels)
+    if page.resolve() == saved.resolve():
+        raise UsageError("--output and --saveOnnx name the same file. Give each its own.")
+    budget = Budget(args.maxLatency, args.maxError, args.maxTop1Drop, args.minCosine)
+    model, shapes = load_model(args.onnx), given_shapes(args)
     with build_bars() as watch:
         report = study_model(
-            args.onnx,
-            given_shapes(args),
-            read_arrays(args.data) if args.data else None,
-            _read_labels(args.labels) if args.labels else None,
-            budget=Budget(args.maxLatency, args.maxError, args.maxTop1Drop),
+            model,
+            shapes,
+            *given_samples(args, model, shapes),
+            budget=budget,
             settings=Settings(workspace_mib(args), args.builderOptimizationLevel),
             watch=watch,
             say=lambda line: print(line, file=sys.stderr),
         )
-    write_whole(args.output, report_page(report, args.onnx, args.data or ""))
-    say(f"{precision_rows(report)}\n{verdict(report)}")
-    if report.choice:
-        say(build_commands(report, report.choice[0], args.onnx, args.data or ""))
-    say(f"Wrote {args.output}.")
+    files = {page: report_page(report, args.onnx, args.data or "", graph_path=str(saved)).encode()}
+    if (row := report.candidate) and row.converted and row.graph:
+        files[saved] = model_bytes(row.graph)
+    write_together(files)
+    say("\n".join([*report.notes, str(precision_rows(report)), str(verdict(report))]))
+    if row:
+        if not report.choice:
+            say(f"To try {row.precision.upper()} as it was checked here:")
+        say(build_command(report, str(saved) if saved in files else args.onnx))
+    say(f"Wrote {' and '.join(map(str, files))}.")
     return int(report.choice is None and any(row.points for row in report.rows))

@@ -12,7 +12,7 @@ import onnx
 
 from trtlab.engine.capabilities import require
 from trtlab.engine.device import find_gpu
-from trtlab.engine.editions import allow_precisions, edition, tensorrt
+from trtlab.engine.editions import edition, require_precisions, tensorrt
 from trtlab.engine.failures import explain_failure, retry_faults
 from trtlab.engine.log import listening
 from trtlab.engine.parse import Parsed, parse
@@ -20,6 +20,7 @@ from trtlab.engine.plans import Origin, Plan
 from trtlab.engine.profiles import Profile, ProfileLike, Shapes, check_profile, exact_profile
 from trtlab.engine.progress import Progress, make_monitor
 from trtlab.engine.timing_cache import attach_timing_cache, save_timing_cache
+from trtlab.engine.weak_typing import obey_types
 from trtlab.files.errors import (
     BuildCancelled,
     ModelError,
@@ -27,8 +28,9 @@ from trtlab.files.errors import (
     UsageError,
 )
 from trtlab.files.reading import PathLike
-from trtlab.graph.describe import describe, model_inputs, precisions_in
+from trtlab.graph.describe import describe, model_inputs
 from trtlab.graph.load import ModelSource, load_model, model_bytes
+from trtlab.graph.precision import precisions_in
 
 Watcher = Callable[[Progress], None]
 """Called ten times a second on the waiting thread, even while the builder is silent."""
@@ -97,10 +99,10 @@ def _build_now(
     model: onnx.ModelProto, profiles: Sequence[Profile], settings: Settings, progress: Progress
 ) -> Plan:
     parsed = parse(model)
-    precisions = precisions_in(model)
     with listening() as log:
         config = _configure(parsed, profiles, settings)
-        allow_precisions(config, precisions)
+        if not edition().strongly_typed:
+            obey_types(model, parsed.network, config)
         cache = attach_timing_cache(config, settings.timing_cache)
         if "progress" in edition().needs_offered:
             config.progress_monitor = monitor = make_monitor(progress)  # noqa: F841 (kept alive)
@@ -116,7 +118,7 @@ def _build_now(
         edition(),
         gpu.name if gpu else None,
         hashlib.sha256(model_bytes(model)).hexdigest(),
-        "+".join(sorted(precisions)) or "fp32",
+        info.precision,
         progress.elapsed_s,
         info.inputs,
         info.outputs,
@@ -152,12 +154,9 @@ class BuildJob:
         loaded = load_model(model)
         checked = resolve_profiles(loaded, shapes, profiles)
         require("builder")
-        if "int8" in precisions_in(loaded) and "int8" not in edition().needs_offered:
+        if edition().strongly_typed and not all(map(edition().builds, precisions_in(loaded))):
             parse(loaded)  # a fault in the model is the better thing to hear of
-            raise UnavailableError(
-                f"{edition()} builds INT8 engines that give wrong answers, or none. "
-                "Install tensorrt, or tensorrt-rtx 1.7 or later."
-            )
+        require_precisions(precisions_in(loaded, casts=True))
         if settings and not settings.tf32 and edition().insists_on_tf32:
             warnings.warn(f"{edition()} uses TF32 even when told not to.", stacklevel=2)
         self.progress = Progress()

@@ -13,6 +13,7 @@ from trtlab.files.errors import FileError, GpuError, UnavailableError, UsageErro
 from trtlab.files.locations import cache_folder
 from trtlab.files.text import did_you_mean, listing
 from trtlab.files.writing import write_whole
+from trtlab.quant.precisions import INT8
 
 NEEDS = {
     "builder": "parse models and build engines",
@@ -41,6 +42,11 @@ def with_implied(needs: Iterable[str]) -> set[str]:
             )
         found |= {need, _IMPLIES.get(need, need), "builder"}
     return found
+
+
+def needs_of(precision: str) -> tuple[str, ...]:
+    """What it takes to run an engine of a precision such as "fp16" or "fp16+int8"."""
+    return ("gpu", "int8") if INT8.name in precision.split("+") else ("gpu",)
 
 
 def _check_edition_accepts_gpu() -> None:

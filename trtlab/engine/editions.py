@@ -3,17 +3,25 @@
 import functools
 import importlib
 import os
-from collections.abc import Collection
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from trtlab.engine.device import INSTALL_GPU, find_gpu
 from trtlab.files.errors import UnavailableError, UsageError
+from trtlab.quant.precisions import BF16, FP8, INT4, INT8, Precision
 
 CLASSIC, RTX = "tensorrt", "tensorrt-rtx"
 _TITLES = {CLASSIC: "TensorRT", RTX: "TensorRT-RTX"}
 BUILDER_FAULT = "due to exception No Myelin Error exists"
 """All that 8.6 logs, and only as VERBOSE, when its graph compiler fails an assertion."""
+_FIRST_TO_BUILD = {
+    BF16: {CLASSIC: (10, 0), RTX: (1, 0)},
+    # RTX 1.6 fails to build an INT8 convolution, and gets an INT8 MatMul silently wrong.
+    INT8: {CLASSIC: (8, 6), RTX: (1, 7)},
+    FP8: {CLASSIC: (10, 0), RTX: (1, 0)},
+    INT4: {CLASSIC: (10, 0), RTX: (1, 0)},
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,12 @@ class Edition:
         """Whether it multiplies in TF32 even when the flag is cleared, as RTX 1.6 does."""
         return self.rtx and self.release < (1, 7)
 
+    def builds(self, precision: Precision) -> bool:
+        """A type that trtlab doesn't know is left for the parser to judge."""
+        if precision not in _FIRST_TO_BUILD:
+            return self.strongly_typed or not precision.quantized
+        return self.release >= _FIRST_TO_BUILD[precision][self.package]
+
     @property
     def needs_offered(self) -> frozenset[str]:
         """What this edition can do on a GPU that it accepts."""
@@ -49,8 +63,7 @@ class Edition:
             "builder": True,
             "gpu": True,
             "progress": self.rtx or self.release >= (10, 0),
-            # RTX 1.6 fails to build an INT8 convolution, and gets an INT8 MatMul silently wrong.
-            "int8": not self.rtx or self.release >= (1, 7),
+            "int8": self.builds(INT8),
             "calibrator": not self.rtx and self.release < (11, 0),
             "runtime_cache": self.rtx,
         }
@@ -102,12 +115,16 @@ def network_flags(typed: bool = True) -> int:
     return 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED) if typed else 0
 
 
-def allow_precisions(config: Any, precisions: Collection[str]) -> None:
-    """Let 8.6 use the "fp16" or "int8" that a graph asks for. Later editions just obey it."""
-    if not edition().strongly_typed:
-        trt = tensorrt()
-        for precision in precisions:
-            config.set_flag(trt.BuilderFlag.FP16 if precision == "fp16" else trt.BuilderFlag.INT8)
+def require_precisions(precisions: Iterable[Precision]) -> None:
+    """Refuse a precision that this edition can't build rightly, naming those that can."""
+    for precision in precisions:
+        if not edition().builds(precision):
+            first = _FIRST_TO_BUILD.get(precision, _FIRST_TO_BUILD[FP8])
+            able = " or ".join(f"{name} {major}.{minor}" for name, (major, minor) in first.items())
+            raise UnavailableError(
+                f"The model is {precision}, which {edition()} builds wrongly or not at all. "
+                f"Install {able}, or a later one."
+            )
 
 
 def working_memory_bytes(engine: Any) -> int:

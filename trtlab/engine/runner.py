@@ -19,8 +19,8 @@ from trtlab.engine.runtime import deserialize, engine_profiles, engine_tensors
 from trtlab.files.arrays import Array, Feed
 from trtlab.files.errors import GpuError, ShapeError, UsageError
 from trtlab.files.reading import PathLike
+from trtlab.graph.batching import Data, run_in_batches
 from trtlab.graph.feeds import Inputs, check_feed, name_inputs
-from trtlab.graph.reference import run_in_batches
 
 
 class Runner:
@@ -44,6 +44,7 @@ class Runner:
         specs = {spec.name: spec for spec in declared}
         self.inputs = tuple(specs.get(spec.name, spec) for spec in inputs)
         self.outputs = tuple(replace(s, dtype=specs.get(s.name, s).dtype) for s in outputs)
+        self._declared = [specs.get(spec.name, spec) for spec in outputs]
         self._use_graph = cuda_graph
         self._graph: CudaGraph | None = None
         self._allocators: dict[str, Any] = {}
@@ -69,9 +70,9 @@ class Runner:
             self.stream.synchronize()
             return {s.name: self._outputs[s.name].host.astype(s.dtype) for s in self.outputs}
 
-    def run_all(self, samples: Inputs, batch_size: int = 50) -> dict[str, Array]:
+    def run_all(self, samples: Data, batch_size: int = 50) -> dict[str, Array]:
         """The outputs for any number of samples."""
-        return run_in_batches(self, self.inputs, samples, batch_size)
+        return run_in_batches(self, self.inputs, self._declared, samples, batch_size)
 
     @contextmanager
     def staged(self, inputs: Inputs, profile: int | None = None) -> Iterator[None]:

@@ -13,6 +13,7 @@ from trtlab.engine.plans import Origin, Plan
 from trtlab.engine.profiles import Profile, ShapeRange
 from trtlab.files.errors import PlanError
 from trtlab.graph.describe import TensorSpec
+from trtlab.quant.precisions import PRECISIONS
 
 _DTYPES = {"FLOAT": "float32", "HALF": "float16", "BF16": "bfloat16", "FP8": "float8_e4m3fn"}
 
@@ -78,7 +79,7 @@ class EngineLayer:
     name: str
     kind: str
     reads: str
-    """The precision of its first input: "fp32", "fp16", "int8" or "other"."""
+    """The precision of its first input: a name from the table of precisions, or "other"."""
     writes: str
     tactic: str
     details: str
@@ -87,8 +88,11 @@ class EngineLayer:
 
 def _precision(tensors: list[dict[str, Any]]) -> str:
     text = " ".join(str(v) for k, v in tensors[0].items() if "type" in k.lower()) if tensors else ""
-    words = {"int8": "int8", "fp16": "fp16", "half": "fp16", "fp32": "fp32", "float": "fp32"}
-    return next((found for word, found in words.items() if word in text.lower()), "other")
+    # The narrowest first, since "float" is a part of other names.
+    narrowest = reversed(PRECISIONS.values())
+    return next(
+        (p.name for p in narrowest if any(w in text.lower() for w in p.inspector_words)), "other"
+    )
 
 
 def engine_layers(plan: Plan) -> list[EngineLayer]:

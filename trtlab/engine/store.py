@@ -16,6 +16,9 @@ from trtlab.files.locations import cache_folder
 from trtlab.files.writing import locked
 from trtlab.graph.load import ModelSource, load_model, model_bytes
 
+_RECIPE = b"2"
+"""Raise it when the same model and settings come to give another engine."""
+
 
 def build(
     model: ModelSource,
@@ -37,7 +40,7 @@ def build(
         return BuildJob(loaded, profiles=checked, settings=settings).wait(watch)
     require("builder")
     recipe = (checked, replace(settings or Settings(), timing_cache=None), edition(), find_gpu())
-    key = hashlib.sha256(model_bytes(loaded) + repr(recipe).encode()).hexdigest()[:32]
+    key = hashlib.sha256(model_bytes(loaded) + _RECIPE + repr(recipe).encode()).hexdigest()[:32]
     path = cache_folder() / "engines" / f"{key}.plan"
     with locked(path):
         with suppress(FileError, PlanError):  # absent or damaged: either way, build it

@@ -10,10 +10,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.lib.format import open_memmap
 from numpy.typing import NDArray
 
 from trtlab.files.errors import DataError, FileError
 from trtlab.files.reading import PathLike, gunzip, identify, read_bytes
+from trtlab.files.rows import Rows
 
 Array = NDArray[Any]
 Feed = Mapping[str, Array]
@@ -76,12 +78,13 @@ def _parse_numpy(data: bytes, name: str) -> dict[str, Array]:
     return arrays
 
 
-def require_finite(array: Array, name: str) -> None:
-    """Refuse anything but real, finite numbers."""
-    if array.dtype.kind not in "fiub":
+def require_finite(array: Array, name: str, numbers: Array | None = None) -> None:
+    """Refuse anything but real, finite numbers. `numbers` are the samples' places in their set."""
+    if array.dtype.kind not in "fiub" and "float" not in array.dtype.name:
         raise DataError(f"{name} holds {array.dtype} values; expected real numbers.")
     if not np.isfinite(array).all():
         sample = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0][0]
+        sample = sample if numbers is None else numbers[sample]
         raise DataError(f"{name} holds NaN or infinity, first in sample {sample}. Mend or drop it.")
 
 
@@ -99,3 +102,19 @@ def read_arrays(path: PathLike) -> dict[str, Array]:
     for key, array in arrays.items():
         require_finite(array, f"{key} in {name}" if key else name)
     return arrays
+
+
+def open_arrays(path: PathLike) -> Mapping[str, Array | Rows]:
+    """The same, but a plain .npy file stays on disk, and is read a batch at a time."""
+    try:
+        mapped = open_memmap(path, "r")
+    except _DAMAGE:
+        return read_arrays(path)  # which reads the other kinds, and says what is wrong
+    if not mapped.shape:
+        return read_arrays(path)
+
+    def read(numbers: Array) -> Array:
+        # Mapped anew for each batch, or every page that was ever read would stay in memory.
+        return np.array(open_memmap(path, "r")[numbers])
+
+    return {"": Rows(read, np.arange(len(mapped)), mapped.shape[1:], mapped.dtype)}

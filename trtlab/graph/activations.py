@@ -1,17 +1,27 @@
-"""The values inside a model, and histograms of them."""
+"""The values inside a model."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
+import numpy as np
 import onnx
 
-from trtlab.files.arrays import Array, Feed
-from trtlab.files.errors import DataError, ModelError
+from trtlab.files.arrays import Array
+from trtlab.files.errors import ModelError
 from trtlab.files.text import did_you_mean
+from trtlab.graph.batching import Data, batches, fill_batch, fit_samples, fixed_batch
 from trtlab.graph.describe import model_inputs, tensor_specs
-from trtlab.graph.feeds import Inputs, batches, fill_batch, fit_samples, fixed_batch, name_inputs
+from trtlab.graph.feeds import Inputs, name_inputs
 from trtlab.graph.load import ModelSource, load_model
+from trtlab.graph.precision import precisions_in
 from trtlab.graph.reference import Reference
-from trtlab.quant.ranges import Histogram
+from trtlab.graph.rounding import with_rounding
+from trtlab.graph.stages import Stages
+from trtlab.graph.wiring import read_inside
+
+Track = Callable[[list[Any]], Iterable[Any]]
+"""Wraps a list of batches, as a progress bar does."""
+_MOST_BYTES = 128 << 20
 
 
 def activation_names(model: onnx.ModelProto) -> list[str]:
@@ -19,7 +29,7 @@ def activation_names(model: onnx.ModelProto) -> list[str]:
     specs = tensor_specs(model)
     varying = dict.fromkeys(spec.name for spec in model_inputs(model))
     for node in model.graph.node:
-        if any(name in varying for name in node.input):
+        if any(name in varying for name in (*node.input, *read_inside(node))):
             varying |= dict.fromkeys(filter(None, node.output))
     return [n for n in varying if n not in specs or specs[n].dtype in ("float32", "undefined")]
 
@@ -36,49 +46,38 @@ def with_outputs(source: ModelSource, names: Sequence[str]) -> onnx.ModelProto:
     return model
 
 
-def _tap(source: ModelSource, names: Sequence[str] | None) -> Callable[[Feed], dict[str, Array]]:
-    model = load_model(source)
-    wanted = activation_names(model) if names is None else names
-    inputs = {spec.name for spec in model_inputs(model)}
-    reference = Reference(model, also=[name for name in wanted if name not in inputs])
-
-    def run(feed: Feed) -> dict[str, Array]:
-        values = {**feed, **reference(feed)}
-        return {name: values[name] for name in wanted if values[name].dtype.kind == "f"}
-
-    return run
-
-
 def activations(
     source: ModelSource, inputs: Inputs, names: Sequence[str] | None = None
 ) -> dict[str, Array]:
     """Every activation for one batch, or those named, from ONNX Runtime."""
     model = load_model(source)
-    return _tap(model, names)(name_inputs(inputs, model_inputs(model)))
+    feed = name_inputs(inputs, model_inputs(model))
+    wanted = activation_names(model) if names is None else names
+    values = {**feed, **Reference(model, also=[name for name in wanted if name not in feed])(feed)}
+    return {name: values[name] for name in wanted if values[name].dtype.kind == "f"}
 
 
-def collect_histograms(
-    source: ModelSource,
-    samples: Inputs,
-    batch_size: int = 50,
-    names: Sequence[str] | None = None,
-    track: Callable[[list[Feed]], Iterable[Feed]] = iter,
-) -> dict[str, Histogram]:
-    """Stream the samples through the model. Only one batch's activations exist at a time."""
-    model = load_model(source)
+def stream_activations(
+    model: onnx.ModelProto, data: Data, batch_size: int = 50, track: Track = iter
+) -> Iterator[tuple[str, Array]]:
+    """Each float tensor with its name, batch after batch. Only a few exist at a time.
+
+    Batches are smaller than `batch_size` where those few would take over 128 MiB.
+    """
     specs = model_inputs(model)
-    fixed, run = fixed_batch(specs), _tap(model, names)
-    histograms: dict[str, Histogram] = {}
-    for batch in track(list(batches(fit_samples(samples, specs), fixed or batch_size))):
-        _add(histograms, run(fill_batch(batch, fixed) if fixed else batch))
-    return histograms
+    samples, fixed = fit_samples(data, specs), fixed_batch(specs)
+    narrow: dict[str, int] = {}
+    if not all(precision.quantized for precision in precisions_in(model, casts=True)):
+        model, narrow = with_rounding(model)
+    stages = Stages(model)
 
+    def run(batch: Any, size: int | None) -> Iterator[tuple[str, Array]]:
+        feed = fill_batch(batch, size)
+        return stages({n: x.astype(np.float32) if n in narrow else x for n, x in feed.items()})
 
-def _add(histograms: dict[str, Histogram], values: dict[str, Array]) -> None:
-    for name, array in values.items():
-        if name not in histograms:
-            histograms[name] = Histogram()
-        try:
-            histograms[name].add(array)
-        except DataError as error:
-            raise DataError(f"The model computes {name} from these samples. {error}") from None
+    if not fixed:
+        for _ in run(samples, 1):
+            pass
+        batch_size = min(batch_size, max(1, _MOST_BYTES // max(stages.most_bytes, 1)))
+    for batch in track(list(batches(samples, fixed or batch_size))):
+        yield from ((name, y) for name, y in run(batch, fixed) if y.dtype.kind == "f")

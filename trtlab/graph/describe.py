@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import onnx
@@ -10,6 +10,12 @@ import onnx
 from trtlab.files.errors import ModelError
 from trtlab.files.text import shape_text
 from trtlab.graph.load import ModelSource, load_model
+from trtlab.graph.precision import precisions_in
+from trtlab.graph.wiring import all_nodes, dtype_name
+from trtlab.quant.precisions import FP32, joined
+
+UNSTATED = ("shape not stated",)
+"""Stands for the shape of a tensor of which not even the number of axes is known."""
 
 
 @dataclass(frozen=True)
@@ -36,21 +42,17 @@ class ModelInfo:
     operators: dict[str, int]
     weights: dict[str, int]
     """How many numbers the model stores, by type."""
+    precision: str = FP32.name
+    """What the graph computes in, such as "fp32" or "fp16+int8"."""
 
     def __str__(self) -> str:
         rows = [("producer", self.producer), ("opset", str(self.opset))]
+        rows += [("precision", self.precision)]
         rows += [("input", str(spec)) for spec in self.inputs]
         rows += [("output", str(spec)) for spec in self.outputs]
         rows += [("operators", ", ".join(f"{n} {op}" for op, n in self.operators.items()))]
         rows += [("weights", ", ".join(f"{n:,} {t}" for t, n in self.weights.items()) or "none")]
         return "\n".join(f"{label:<10} {value}" for label, value in rows)
-
-
-def _dtype_name(code: int) -> str:
-    try:
-        return str(onnx.helper.tensor_dtype_to_np_dtype(code).name)
-    except KeyError:
-        return "undefined"
 
 
 def spec_of(value: onnx.ValueInfoProto) -> TensorSpec:
@@ -61,7 +63,8 @@ def spec_of(value: onnx.ValueInfoProto) -> TensorSpec:
         else axis.dim_param or "?"
         for axis in tensor.shape.dim
     )
-    return TensorSpec(value.name, _dtype_name(tensor.elem_type), tuple(shape))
+    stated = tuple(shape) if tensor.HasField("shape") else UNSTATED
+    return TensorSpec(value.name, dtype_name(tensor.elem_type), stated)
 
 
 def model_inputs(model: onnx.ModelProto) -> tuple[TensorSpec, ...]:
@@ -78,15 +81,6 @@ def opset_of(model: onnx.ModelProto) -> int:
     return next((int(o.version) for o in model.opset_import if o.domain in ("", "ai.onnx")), 0)
 
 
-def all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
-    """Every node, with those inside If and Loop."""
-    for node in graph.node:
-        yield node
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from all_nodes(attribute.g)
-
-
 def tensor_specs(model: onnx.ModelProto) -> dict[str, TensorSpec]:
     """Every tensor whose type ONNX can infer, by name."""
     try:
@@ -97,32 +91,22 @@ def tensor_specs(model: onnx.ModelProto) -> dict[str, TensorSpec]:
 
 
 def describe(source: ModelSource) -> ModelInfo:
-    """A model's producer, opset, inputs, outputs, operators and weights."""
+    """A model's producer, opset, precision, inputs, outputs, operators and weights."""
     model = load_model(source)
+    outputs = tuple(spec_of(value) for value in model.graph.output)
+    if any(spec.shape == UNSTATED for spec in outputs):
+        with suppress(ModelError):
+            inferred = tensor_specs(model)
+            outputs = tuple(inferred[spec.name] for spec in outputs)
     weights: Counter[str] = Counter()
     for tensor in model.graph.initializer:
-        weights[_dtype_name(tensor.data_type)] += math.prod(tensor.dims)
+        weights[dtype_name(tensor.data_type)] += math.prod(tensor.dims)
     return ModelInfo(
         producer=f"{model.producer_name} {model.producer_version}".strip() or "not stated",
         opset=opset_of(model),
         inputs=model_inputs(model),
-        outputs=tuple(spec_of(value) for value in model.graph.output),
+        outputs=outputs,
         operators=dict(Counter(node.op_type for node in all_nodes(model.graph))),
         weights=dict(weights),
+        precision=joined(precisions_in(model)),
     )
-
-
-def precisions_in(model: onnx.ModelProto) -> set[str]:
-    """Which of "fp16" and "int8" the graph asks for, by its types and its Q/DQ nodes."""
-    half = onnx.TensorProto.FLOAT16
-    found = set()
-    for node in all_nodes(model.graph):
-        if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
-            found.add("int8")
-        if node.op_type == "Cast" and any(a.name == "to" and a.i == half for a in node.attribute):
-            found.add("fp16")
-    if any(tensor.data_type == half for tensor in model.graph.initializer) or any(
-        value.type.tensor_type.elem_type == half for value in model.graph.input
-    ):
-        found.add("fp16")
-    return found

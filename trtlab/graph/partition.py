@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import onnx
 
 from trtlab.files.errors import ModelError, UsageError
-from trtlab.graph.describe import all_nodes
+from trtlab.graph.wiring import all_nodes
 
 
 @dataclass(frozen=True)

@@ -17,13 +17,13 @@ import onnx_graphsurgeon as gs
 from trtlab.files.arrays import Array
 from trtlab.files.errors import DataError, ModelError
 from trtlab.files.text import listing
-from trtlab.graph.describe import precisions_in
-from trtlab.graph.load import ModelSource, copy_model
-from trtlab.graph.surgery import close_graph, name_nodes, open_graph
+from trtlab.graph.hazards import norms
+from trtlab.graph.load import ModelSource, load_model
+from trtlab.graph.precision import precisions_in
+from trtlab.graph.surgery import checked, close_graph, tidy
+from trtlab.graph.wiring import PRODUCTS, Wiring
 from trtlab.quant.arithmetic import channel_ranges, scale_of, usable_range
-
-WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
-AVERAGING = ("AveragePool", "GlobalAveragePool")
+from trtlab.quant.precisions import joined
 
 
 def _is_activation(tensor: Any) -> bool:
@@ -37,12 +37,22 @@ def _made_by_conv(tensor: Any) -> bool:
     return node is not None and node.op == "Conv" and len(tensor.outputs) == 1
 
 
+def _is_average_pool(node: Any) -> bool:
+    """Exporters also spell one as a mean over a picture's axes, with channels first or last."""
+    if node.op != "ReduceMean":
+        return node.op in ("AveragePool", "GlobalAveragePool")
+    axes = getattr(node.inputs[1], "values", ()) if node.inputs[1:] else node.attrs.get("axes", ())
+    rank = len(node.inputs[0].shape or range(4))
+    found = sorted(int(axis) % rank for axis in axes)
+    return rank > 3 and found in (list(range(2, rank)), list(range(1, rank - 1)))
+
+
 def _inputs_to_quantize(node: Any) -> list[int]:
     """Which of a node's inputs need an activation range."""
-    if node.op in WEIGHTED:
+    if node.op in PRODUCTS:
         weighted = isinstance(node.inputs[1], gs.Constant) and node.inputs[1].values.ndim > 1
         return [0] if weighted and _is_activation(node.inputs[0]) else []
-    if node.op in AVERAGING:
+    if _is_average_pool(node):
         return [0] if _is_activation(node.inputs[0]) else []
     if node.op == "Add" and all(map(_is_activation, node.inputs)):
         # The addition fuses into the convolution on one side; the other side is the shortcut.
@@ -79,19 +89,58 @@ def _quantize_weights(graph: Any, node: Any) -> None:
     node.inputs[1] = _add_pair(graph, gs.Constant(name, values), name, scale, axis=axis)
 
 
-def _plan(model: onnx.ModelProto, keep_float: Collection[str]) -> tuple[Any, list[tuple[Any, int]]]:
-    if found := precisions_in(model):
-        raise ModelError(f"The model is already {listing(sorted(found))}. Start from the FP32 one.")
-    name_nodes(model, must_have=keep_float)
-    graph = open_graph(model)
-    nodes = [node for node in graph.nodes if node.name not in keep_float]
-    return graph, [(node, index) for node in nodes for index in _inputs_to_quantize(node)]
+def _places(graph: Any, left_alone: Collection[str]) -> list[tuple[Any, int]]:
+    nodes = [node for node in graph.nodes if node.name not in left_alone]
+    return [(node, index) for node in nodes for index in _inputs_to_quantize(node)]
+
+
+class Int8Converter:
+    """A model made ready for Q/DQ nodes, so that many ranges and kept layers can be tried."""
+
+    def __init__(self, source: ModelSource, keep_float: Collection[str] = ()) -> None:
+        if found := precisions_in(load_model(source)):
+            raise ModelError(f"The model is already {joined(found)}. Start from the FP32 one.")
+        self._model = tidy(source, must_have=keep_float)
+        places = _places(gs.import_onnx(self._model), {*keep_float, *norms(Wiring(self._model))})
+        self.layers: dict[str, str] = {node.name: node.inputs[n].name for node, n in places}
+        """The nodes to quantize, each with the tensor whose range it needs."""
+
+    def usable(self, ranges: Mapping[str, float]) -> list[str]:
+        """The layers whose inputs have a range. It warns of the others."""
+        if not self.layers:
+            raise ModelError("The model has no convolution or weighted matrix product to quantize.")
+        needed = dict.fromkeys(self.layers.values())
+        lacking = [name for name in needed if not usable_range(ranges.get(name, 0.0))]
+        if len(lacking) == len(needed):
+            raise DataError(
+                f"There is no usable range for any tensor that INT8 needs ({listing(lacking)}). "
+                "The ranges may be another model's: make this one's with `trtlab calibrate`."
+            )
+        if lacking:
+            message = (
+                f"No usable range for {listing(lacking)}: the layers that read them stay in float."
+            )
+            warnings.warn(message, stacklevel=3)
+        return [layer for layer, tensor in self.layers.items() if tensor not in lacking]
+
+    def convert(self, ranges: Mapping[str, float], layers: Collection[str]) -> onnx.ModelProto:
+        """The model with just these layers quantized."""
+        graph = gs.import_onnx(self._model)
+        restored: dict[str, Any] = {}
+        for node, index in _places(graph, {node.name for node in graph.nodes} - set(layers)):
+            tensor = node.inputs[index]
+            if tensor.name not in restored:
+                scale = scale_of(ranges[tensor.name])
+                restored[tensor.name] = _add_pair(graph, tensor, tensor.name, scale)
+            node.inputs[index] = restored[tensor.name]
+            if node.op in PRODUCTS:
+                _quantize_weights(graph, node)
+        return close_graph(graph, like=self._model)
 
 
 def quantized_inputs(source: ModelSource) -> dict[str, str]:
     """The nodes that `to_qdq` would quantize, each with the tensor whose range it needs."""
-    _, places = _plan(copy_model(source), ())
-    return {node.name: node.inputs[index].name for node, index in places}
+    return Int8Converter(source).layers
 
 
 def to_qdq(
@@ -101,31 +150,6 @@ def to_qdq(
 
     A node whose input has no positive, finite range also stays in float, with a warning.
     """
-    model = copy_model(source)
-    graph, places = _plan(model, keep_float)
-    if not places:
-        raise ModelError("The model has no convolution or weighted matrix product to quantize.")
-    needed = dict.fromkeys(node.inputs[index].name for node, index in places)
-    lacking = [name for name in needed if not usable_range(ranges.get(name, 0.0))]
-    if len(lacking) == len(needed):
-        raise DataError(
-            f"There is no usable range for any tensor that INT8 needs ({listing(lacking)}). "
-            "The ranges may be another model's: make this one's with `trtlab calibrate`."
-        )
-    if lacking:
-        message = (
-            f"No usable range for {listing(lacking)}: the layers that read them stay in float."
-        )
-        warnings.warn(message, stacklevel=2)
-    restored: dict[str, Any] = {}
-    for node, index in places:
-        tensor = node.inputs[index]
-        if tensor.name in lacking:
-            continue
-        if tensor.name not in restored:
-            scale = scale_of(ranges[tensor.name])
-            restored[tensor.name] = _add_pair(graph, tensor, tensor.name, scale)
-        node.inputs[index] = restored[tensor.name]
-        if node.op in WEIGHTED:
-            _quantize_weights(graph, node)
-    return close_graph(graph, like=model)
+    model = load_model(source)
+    converter = Int8Converter(model, keep_float)
+    return checked(converter.convert(ranges, converter.usable(ranges)), model, "quantized")

@@ -1,25 +1,22 @@
 """ONNX Runtime on the CPU: the answer that an engine is checked against."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
 
-from trtlab.files.arrays import Array, Feed
+from trtlab.files.arrays import Array
 from trtlab.files.errors import ModelError
-from trtlab.graph.describe import TensorSpec, model_inputs
-from trtlab.graph.feeds import (
-    Inputs,
-    batches,
-    check_feed,
-    count_samples,
-    fill_batch,
-    fixed_batch,
-    name_inputs,
-)
+from trtlab.graph.batching import Data, run_in_batches
+from trtlab.graph.describe import model_inputs, spec_of
+from trtlab.graph.feeds import Inputs, check_feed
 from trtlab.graph.load import ModelSource, copy_model, model_bytes
+from trtlab.graph.precision import precisions_in
+from trtlab.graph.rounding import with_rounding
+from trtlab.graph.wiring import dtype_name
 
 _STATUS_CODE = r"\[ONNXRuntimeError\] : \d+ : \w+ : "
 _FAILED_CHECK = r"Status Message: \S+\.(?:h|cc):\d+ .*? was false\. "
@@ -30,31 +27,28 @@ def _plainly(error: Exception) -> str:
     return re.sub(f"{_STATUS_CODE}|{_FAILED_CHECK}", "", str(error)).strip()
 
 
-class Reference:
-    """Runs a model as it is written. `also` names inner tensors to return beside the outputs."""
+class Session:
+    """A model in ONNX Runtime, unchecked. A `frugal` one holds no memory between its runs."""
 
-    source = "ONNX Runtime, CPU"
-
-    def __init__(self, model: ModelSource, also: Sequence[str] = ()) -> None:
-        model = copy_model(model)
-        self.inputs = model_inputs(model)
-        outputs = {value.name for value in model.graph.output}
-        model.graph.output.extend(onnx.ValueInfoProto(name=n) for n in also if n not in outputs)
+    def __init__(self, model: onnx.ModelProto, frugal: bool = False) -> None:
         self._names = [value.name for value in model.graph.output]
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         # Its fused INT8 kernels saturate on some processors, and then score below the graph.
         options.add_session_config_entry("session.disable_quant_qdq", "1")
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        if frugal:
+            options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+            options.intra_op_num_threads = 2  # there are many of them, each with its own threads
+        data = model_bytes(model)
         try:
             self._session = onnxruntime.InferenceSession(
-                model_bytes(model), options, providers=["CPUExecutionProvider"]
+                data, options, providers=["CPUExecutionProvider"]
             )
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise ModelError(f"ONNX Runtime can't load the model: {_plainly(error)}") from None
 
-    def __call__(self, inputs: Inputs) -> dict[str, Array]:
-        feed = dict(check_feed(inputs, self.inputs))
+    def __call__(self, feed: Mapping[str, Any]) -> dict[str, Any]:
         try:
             return dict(zip(self._names, self._session.run(self._names, feed), strict=True))
         except Exception as error:
@@ -62,24 +56,38 @@ class Reference:
                 f"ONNX Runtime can't run the model on this input: {_plainly(error)}"
             ) from None
 
-    def run_all(self, samples: Inputs, batch_size: int = 50) -> dict[str, Array]:
+
+class Reference:
+    """Runs a model as it is written, rounding each FP16 or BF16 tensor as a GPU does.
+
+    `also` names inner tensors to return beside the outputs.
+    """
+
+    source = "ONNX Runtime, CPU"
+
+    def __init__(self, model: ModelSource, also: Sequence[str] = ()) -> None:
+        model = copy_model(model)
+        self.inputs = model_inputs(model)
+        self._narrow: dict[str, int] = {}
+        if narrow := [str(p) for p in precisions_in(model, casts=True) if not p.quantized]:
+            model, self._narrow = with_rounding(model)
+            self.source += f", rounding to {' and '.join(narrow)}"
+        outputs = {value.name for value in model.graph.output}
+        model.graph.output.extend(onnx.ValueInfoProto(name=n) for n in also if n not in outputs)
+        self._outputs = [spec_of(value) for value in model.graph.output]
+        self._session = Session(model)
+
+    def __call__(self, inputs: Inputs) -> dict[str, Array]:
+        # ONNX Runtime takes an array's bytes as they lie, whatever their order.
+        feed = {
+            name: np.asarray(x, np.float32 if name in self._narrow else x.dtype.newbyteorder("="))
+            for name, x in check_feed(inputs, self.inputs).items()
+        }
+        return {
+            name: y.astype(dtype_name(self._narrow[name])) if name in self._narrow else y
+            for name, y in self._session(feed).items()
+        }
+
+    def run_all(self, samples: Data, batch_size: int = 50) -> dict[str, Array]:
         """The outputs for any number of samples."""
-        return run_in_batches(self, self.inputs, samples, batch_size)
-
-
-def run_in_batches(
-    run: Callable[[Feed], dict[str, Array]],
-    specs: Sequence[TensorSpec],
-    samples: Inputs,
-    batch_size: int,
-) -> dict[str, Array]:
-    """Run every sample, the short last batch too, and join the outputs along their first axis."""
-    fixed = fixed_batch(specs)
-    results = []
-    for batch in batches(name_inputs(samples, specs), fixed or batch_size):
-        count = count_samples(batch)
-        outputs = run(fill_batch(batch, fixed) if fixed and count < fixed else batch)
-        if fixed:
-            outputs = {n: y[:count] if y.shape[:1] == (fixed,) else y for n, y in outputs.items()}
-        results.append(outputs)
-    return {name: np.concatenate([np.atleast_1d(r[name]) for r in results]) for name in results[0]}
+        return run_in_batches(self, self.inputs, self._outputs, samples, batch_size)

@@ -12,6 +12,13 @@ LEVELS = 128
 """The int8 magnitudes: 0 to 127."""
 METHODS = ("minmax", "percentile", "entropy")
 _FINE_BINS = 8 * BINS
+_CHUNK = 2**17
+"""Values counted at once. Counting needs three times their memory, and this much stays in cache."""
+
+
+def peak(values: Array) -> float:
+    """The largest magnitude, or NaN if there is a NaN."""
+    return abs(max(float(values.max(initial=0)), -float(values.min(initial=0))))
 
 
 class Histogram:
@@ -23,8 +30,7 @@ class Histogram:
         self._fine: Array = np.zeros(_FINE_BINS, np.int64)
 
     def add(self, values: Array) -> None:
-        magnitudes = np.abs(values.ravel(), dtype=np.float32)
-        largest = float(magnitudes.max(initial=0))
+        largest = peak(values)
         if not math.isfinite(largest):
             raise DataError("It holds NaN or infinity, which no range can cover.")
         self.largest = max(self.largest, largest)
@@ -32,12 +38,15 @@ class Histogram:
         while self._top < largest:  # double the span, by merging neighbouring bins
             self._fine = np.pad(self._fine.reshape(-1, 2).sum(axis=1), (0, _FINE_BINS // 2))
             self._top *= 2
-        if self._top:
-            magnitudes /= min(self._top, float(np.finfo(np.float32).max))
-            magnitudes *= _FINE_BINS
-        counts = np.bincount(magnitudes.astype(np.intp), minlength=_FINE_BINS + 1)
-        self._fine += counts[:-1]
-        self._fine[-1] += counts[-1]
+        flat = values.ravel()
+        for start in range(0, flat.size, _CHUNK):
+            magnitudes = np.abs(flat[start : start + _CHUNK], dtype=np.float32)
+            if self._top:
+                magnitudes /= min(self._top, float(np.finfo(np.float32).max))
+                magnitudes *= _FINE_BINS
+            counts = np.bincount(magnitudes.astype(np.intp), minlength=_FINE_BINS + 1)
+            self._fine += counts[:-1]
+            self._fine[-1] += counts[-1]
 
     @property
     def edges(self) -> Array:

@@ -1,18 +1,17 @@
 """From a model and samples to a calibration cache, and from a cache back to the model."""
 
-from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from trtlab.engine.editions import edition
-from trtlab.files.arrays import Feed
 from trtlab.files.errors import UnavailableError
-from trtlab.graph.activations import activation_names, collect_histograms
-from trtlab.graph.feeds import Inputs
+from trtlab.graph.activations import Track, activation_names
+from trtlab.graph.batching import Data
 from trtlab.graph.load import ModelSource, load_model
 from trtlab.graph.surgery import modernize
 from trtlab.quant.audit import audit_names, audit_scales
 from trtlab.quant.cache import CalibrationCache, cache_from_ranges, make_header
 from trtlab.quant.ranges import Histogram, choose_range
+from trtlab.tune.histograms import collect_histograms, ranges_from
 
 
 def _header(method: str) -> str:
@@ -26,23 +25,21 @@ def _header(method: str) -> str:
 
 def calibrate(
     model: ModelSource,
-    samples: Inputs,
+    samples: Data,
     method: str = "entropy",
     *,
     percent: float = 99.99,
     batch_size: int = 50,
-    track: Callable[[list[Feed]], Iterable[Feed]] = iter,
+    track: Track = iter,
 ) -> CalibrationCache:
-    """A range for every activation, by "minmax", "percentile" or "entropy". It needs no GPU."""
+    """A range for every activation, by "minmax", "percentile" or "entropy". It needs no GPU.
+
+    A tensor that holds infinity, as a mask may, has no range and is left out.
+    """
     choose_range(Histogram(), method, percent)  # refuse a bad method before the long part
     graph = modernize(model)
     histograms = collect_histograms(graph, samples, batch_size, track=track)
-    ranges = {name: choose_range(h, method, percent) for name, h in histograms.items()}
-    if method != "minmax":
-        for node in graph.graph.node:  # max-pooling only picks values, so it keeps their scale
-            if node.op_type == "MaxPool" and node.input[0] in ranges:
-                ranges[node.output[0]] = ranges[node.input[0]]
-    return cache_from_ranges(ranges, _header(method))
+    return cache_from_ranges(ranges_from(histograms, graph, method, percent), _header(method))
 
 
 def audit(cache: CalibrationCache, model: ModelSource | None = None) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import onnx
 
 from trtlab.engine.build import Settings, Watcher
-from trtlab.engine.capabilities import available
+from trtlab.engine.capabilities import available, needs_of
 from trtlab.engine.plans import Plan
 from trtlab.engine.profiles import batch_profile
 from trtlab.engine.runner import Runner
@@ -16,20 +16,17 @@ from trtlab.files.digits import load_digits
 from trtlab.files.errors import UsageError
 from trtlab.files.locations import DIGIT_MODEL
 from trtlab.graph.describe import model_inputs
-from trtlab.graph.fp16 import to_fp16
 from trtlab.graph.load import ModelSource, copy_model, load_model
 from trtlab.graph.qdq import to_qdq
 from trtlab.graph.reference import Reference
 from trtlab.quant.cache import CalibrationCache
+from trtlab.quant.precisions import CONVERTIBLE, FP16, FP32, INT8
 from trtlab.study.calibration import calibrate
+from trtlab.tune.half import to_fp16
 
-PRECISIONS = ("fp32", "fp16", "int8")
+PRECISIONS = tuple(precision.name for precision in CONVERTIBLE)
 QUICK = Settings(optimization_level=1)
 """The lessons' builder settings: about half the default's build time on models this small."""
-
-
-def needs_of(precision: str) -> tuple[str, ...]:
-    return ("gpu", "int8") if precision == "int8" else ("gpu",)
 
 
 @functools.cache
@@ -38,13 +35,13 @@ def digit_cache() -> CalibrationCache:
     return calibrate(DIGIT_MODEL, load_digits("calibration").images)
 
 
-def digit_model(precision: str = "fp32") -> onnx.ModelProto:
+def digit_model(precision: str = FP32.name) -> onnx.ModelProto:
     """The shipped classifier as an "fp32", "fp16" or "int8" graph."""
     if precision not in PRECISIONS:
         raise UsageError(f"{precision!r} is not a precision. Choose from {', '.join(PRECISIONS)}.")
-    if precision == "int8":
+    if precision == INT8.name:
         return to_qdq(DIGIT_MODEL, digit_cache().ranges)
-    return to_fp16(DIGIT_MODEL) if precision == "fp16" else copy_model(DIGIT_MODEL)
+    return to_fp16(DIGIT_MODEL) if precision == FP16.name else copy_model(DIGIT_MODEL)
 
 
 def build_for_digits(model: ModelSource, watch: Watcher | None = None) -> Plan:
@@ -53,7 +50,7 @@ def build_for_digits(model: ModelSource, watch: Watcher | None = None) -> Plan:
     return build(model, profiles=[profile], settings=QUICK, watch=watch)
 
 
-def digit_plan(precision: str = "fp32", watch: Watcher | None = None) -> Plan:
+def digit_plan(precision: str = FP32.name, watch: Watcher | None = None) -> Plan:
     return build_for_digits(digit_model(precision), watch)
 
 
@@ -63,13 +60,10 @@ class Answers:
     source: str
 
 
-def classify(images: Array, precision: str = "fp32", watch: Watcher | None = None) -> Answers:
+def classify(images: Array, precision: str = FP32.name, watch: Watcher | None = None) -> Answers:
     """Ten scores for each digit: from TensorRT if it can run here, or else from ONNX Runtime."""
     if available(*needs_of(precision)):
         with Runner(digit_plan(precision, watch)) as runner:
             return Answers(runner.run_all(images, 256)["logits"], runner.source)
-    if precision == "fp16":
-        # ONNX Runtime would compute much of it in FP32, and so not tell the truth.
-        source = f"{Reference.source}, in FP32: FP16 needs a GPU"
-        return Answers(Reference(digit_model()).run_all(images)["logits"], source)
-    return Answers(Reference(digit_model(precision)).run_all(images)["logits"], Reference.source)
+    reference = Reference(digit_model(precision))
+    return Answers(reference.run_all(images)["logits"], reference.source)

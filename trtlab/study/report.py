@@ -1,4 +1,4 @@
-"""The whole study of one model: each precision built, checked, timed and judged."""
+"""The whole study of one model: each precision made accurate, built, checked and timed."""
 
 import warnings
 from collections.abc import Callable
@@ -7,99 +7,33 @@ from dataclasses import dataclass, field
 import onnx
 
 from trtlab.engine.build import Settings, Watcher, resolve_profiles
-from trtlab.engine.capabilities import why_unmet
+from trtlab.engine.capabilities import needs_of, why_unmet
 from trtlab.engine.editions import live_source
 from trtlab.engine.parse import refusals
 from trtlab.engine.profiles import Profile, ShapeRange, Shapes
 from trtlab.engine.runner import Runner
 from trtlab.engine.store import build
-from trtlab.files.arrays import Array, Feed
-from trtlab.files.errors import DataError, ModelError, TrtlabError, UsageError
-from trtlab.files.text import shape_text
-from trtlab.graph.describe import ModelInfo, describe, precisions_in
-from trtlab.graph.feeds import Inputs, count_samples, fit_samples, fixed_batch, random_feed
-from trtlab.graph.fp16 import to_fp16
+from trtlab.files.arrays import Array
+from trtlab.files.errors import DataError, ModelError, TrtlabError, UnavailableError
+from trtlab.graph.batching import Data, count_samples, fixed_batch
+from trtlab.graph.describe import ModelInfo, describe
+from trtlab.graph.fp16 import HalfConverter, Kept, kept_in_fp32
 from trtlab.graph.load import ModelSource, load_model
-from trtlab.graph.qdq import to_qdq
 from trtlab.graph.reference import Reference
-from trtlab.measure.accuracy import score
-from trtlab.measure.comparison import relative_error
-from trtlab.study.calibration import calibrate
-from trtlab.study.digits import PRECISIONS, needs_of
-from trtlab.study.sweeps import Point, sweep
+from trtlab.graph.surgery import checked
+from trtlab.measure.judge import Agreement, Judge
+from trtlab.quant.precisions import CONVERTIBLE, FP16, FP32
+from trtlab.tune.findings import Budget, Report, Row, Trade
+from trtlab.tune.half import half_search
+from trtlab.tune.int8 import int8_searches
+from trtlab.tune.samples import Draw, draw
+from trtlab.tune.search import Search
+from trtlab.tune.sweep import sweep
 
-MOST_CALIBRATED, MOST_JUDGED = 500, 2000
+__all__ = ["Budget", "study_model"]
 
-
-@dataclass(frozen=True)
-class Budget:
-    latency_ms: float | None = None
-    """For the 99th percentile of a query, copies included."""
-    error: float = 0.05
-    """For the outputs' relative error against ONNX Runtime."""
-    top1_drop_points: float = 0.5
-
-    def __post_init__(self) -> None:
-        if not all(
-            x is None or x >= 0 for x in (self.latency_ms, self.error, self.top1_drop_points)
-        ):
-            raise UsageError("A budget must be a number, 0 or more.")
-
-
-@dataclass
-class Row:
-    """One precision. What wasn't measured is None."""
-
-    precision: str
-    converted: bool = False
-    failure: str | None = None
-    notes: list[str] = field(default_factory=list)
-    plan_bytes: int | None = None
-    error: float | None = None
-    top1: float | None = None
-    measured_by: str | None = None
-    points: tuple[Point, ...] = ()
-
-
-@dataclass
-class Report:
-    info: ModelInfo
-    profile: Profile
-    budget: Budget
-    settings: Settings
-    source: str = "no TensorRT"
-    notes: list[str] = field(default_factory=list)
-    refused: list[str] = field(default_factory=list)
-    calibration_samples: int = 0
-    reference_top1: float | None = None
-    rows: list[Row] = field(default_factory=list)
-
-    def accurate(self, row: Row) -> bool:
-        if row.failure or row.error is None or not row.error <= self.budget.error:
-            return False
-        if row.top1 is None or self.reference_top1 is None:
-            return True
-        return round(100 * (self.reference_top1 - row.top1), 6) <= self.budget.top1_drop_points
-
-    @property
-    def choice(self) -> tuple[Row, Point] | None:
-        """The highest measured throughput within every budget."""
-        limit = self.budget.latency_ms
-        allowed = [
-            (row, point)
-            for row in filter(self.accurate, self.rows)
-            for point in row.points
-            if limit is None or point.p99_ms <= limit
-        ]
-        return max(allowed, key=lambda pair: pair[1].samples_per_s, default=None)
-
-
-@dataclass(frozen=True)
-class _Samples:
-    calibration: Feed
-    judged: Feed
-    labels: Array | None
-    real: bool
+_MOST_BUILDS = 4
+"""For one precision. An engine rounds a little unlike the CPU, so it can miss what the CPU met."""
 
 
 def _batch_range(info: ModelInfo, exact: Profile) -> Profile:
@@ -116,105 +50,124 @@ def _batch_sizes(profile: Profile) -> list[int]:
     return sorted({*(2**n for n in range(high.bit_length()) if 2**n >= low), high})
 
 
-def _prepare(report: Report, data: Inputs | None, labels: Array | None) -> _Samples:
-    shapes = {name: span.max for name, span in report.profile.items()}
-    if not shapes or len({shape[:1] for shape in shapes.values()}) != 1 or () in shapes.values():
-        raise ModelError(
-            "The report needs inputs that share a first axis, to count samples along. "
-            "`trtlab build` and `trtlab bench` take this model as it is."
-        )
-    if data is None:
-        if labels is not None:
-            raise DataError("Labels were given without the data that they label.")
-        report.notes.append(
-            "No data was given: the inputs are random, and INT8's accuracy unknown."
-        )
-        feed = random_feed(report.info.inputs, shapes)
-        return _Samples(feed, feed, None, real=False)
-    feed = fit_samples(data, report.info.inputs)
-    count = count_samples(feed)
-    for name, array in feed.items():
-        if array.shape[1:] != shapes[name][1:]:
-            raise DataError(
-                f"Each sample of {name} is {shape_text(array.shape[1:])}, but the shapes ask for "
-                f"{shape_text(shapes[name][1:])}. Make them agree."
-            )
-    if count < 2:
-        raise DataError("The report needs at least two samples: half calibrate, and half judge.")
-    if labels is not None and labels.shape != (count,):
-        raise DataError(f"There are {count:,} samples, but {shape_text(labels.shape)} labels.")
-    cut = report.calibration_samples = min(count // 2, MOST_CALIBRATED)
-    judged = slice(cut, cut + MOST_JUDGED)
-    report.notes.append(
-        f"The first {cut:,} samples calibrate INT8, and the next "
-        f"{min(count - cut, MOST_JUDGED):,} judge every precision."
-    )
-    return _Samples(
-        {name: array[:cut] for name, array in feed.items()},
-        {name: array[judged] for name, array in feed.items()},
-        None if labels is None else labels[judged],
-        real=True,
-    )
-
-
 @dataclass
 class _Study:
     report: Report
     model: onnx.ModelProto
-    samples: _Samples
+    samples: Draw
     watch: Watcher | None
-    expected: Feed | None = None
-
-    @property
-    def batch(self) -> int:
-        return _batch_sizes(self.report.profile)[-1]
+    judge: Judge | None = None
+    unsafe: Kept = field(default_factory=dict)
+    """What FP16 had to keep in FP32. The float layers of the INT8 graph keep it too."""
 
     def run_reference(self) -> None:
+        report, samples = self.report, self.samples
+        size = min(_batch_sizes(report.profile)[-1], 16)
         try:
-            self.expected = Reference(self.model).run_all(self.samples.judged, min(self.batch, 50))
+            self.judge = Judge(self.model, samples.judged, samples.labels, size)
         except ModelError as error:
-            self.report.notes.append(f"There is nothing to check an engine against. {error}")
-        if self.expected and self.samples.labels is not None:
-            logits = next(iter(self.expected.values()))
-            self.report.reference_top1 = score(logits, self.samples.labels).top1
-
-    def convert(self, precision: str) -> onnx.ModelProto:
-        if precision == "fp32" or precisions_in(self.model):
-            return self.model
-        if precision == "fp16":
-            return to_fp16(self.model)
-        return to_qdq(self.model, calibrate(self.model, self.samples.calibration).ranges)
-
-    def judge(self, row: Row, outputs: Feed, source: str) -> None:
-        if self.expected is None or (row.precision == "int8" and not self.samples.real):
+            report.notes.append(f"There is nothing to check an engine against. {error}")
             return
-        row.error = max(relative_error(outputs[n], values) for n, values in self.expected.items())
-        row.measured_by = source
-        if self.samples.labels is not None:
-            row.top1 = score(outputs[next(iter(self.expected))], self.samples.labels).top1
+        own = self.judge.own
+        report.reference_top1 = own.top1
+        if report.budget.cosine is not None and own.cosine is None:
+            raise DataError("A cosine needs a first output with a vector for each sample or token.")
+        if samples.real:
+            report.notes.append(
+                f"Drawn at random from the whole set, {report.calibration_samples:,} samples "
+                f"calibrate, and {self.judge.count:,} others judge every precision."
+            )
+        if own.top1 is not None and own.top1 < 0.2:
+            report.notes.append(
+                f"The original model's Top-1 is only {own.top1:.1%}. Check that the labels count "
+                "the classes as it does, and that the data is prepared as in its training."
+            )
 
-    def fill(self, row: Row) -> None:
-        graph = self.convert(row.precision)
-        row.converted = graph is not self.model
+    def meets(self, found: Agreement) -> bool:
+        return self.report.budget.allows(found, self.report.reference_top1)
+
+    def measure(self, row: Row, graph: onnx.ModelProto, judged: bool = True) -> None:
+        """Judge a graph on the GPU if it can run there, and otherwise on the CPU."""
+        report, judge = self.report, self.judge if judged else None
+        row.graph, row.converted = graph, graph is not self.model
         runs_here = not any(map(why_unmet, needs_of(row.precision)))
-        if not runs_here and row.precision == "int8" and row.converted:
-            outputs = Reference(graph).run_all(self.samples.judged, min(self.batch, 50))
-            self.judge(row, outputs, f"{Reference.source}, on the Q/DQ graph")
+        if judge and not runs_here:
+            reference = Reference(graph)
+            row.record(judge(reference) if row.converted else judge.own, reference.source)
         if why_unmet("builder"):
             return
-        report = self.report
-        plan = build(graph, profiles=[report.profile], settings=report.settings, watch=self.watch)
+        try:
+            plan = build(
+                graph, profiles=[report.profile], settings=report.settings, watch=self.watch
+            )
+        except UnavailableError as error:
+            warnings.warn(str(error), stacklevel=1)
+            return
         row.plan_bytes = len(plan.data)
         if runs_here:
             with Runner(plan) as runner:
-                self.judge(row, runner.run_all(self.samples.judged, self.batch), runner.source)
+                if judge:
+                    row.record(judge(runner), runner.source)
                 row.points = sweep(runner, self.samples.judged, _batch_sizes(report.profile), 0.1)
+
+    def settle(
+        self, row: Row, search: Search, finish: Callable[[onnx.ModelProto], onnx.ModelProto]
+    ) -> None:
+        """Keep the worst layers in float until the budget is met, by the engine if one runs."""
+        count = search.fewest(self.meets)
+        for attempt in range(_MOST_BUILDS):
+            # If only keeping every layer would do, this precision is shown as it is.
+            hopeless = count is None or (count and count == len(search.ranking))
+            if hopeless and attempt:
+                break
+            chosen = 0 if hopeless else count or 0
+            graph = finish(search.graph(chosen))
+            self.measure(row, checked(graph, self.model, f"converted to {row.precision.upper()}"))
+            if hopeless or self.report.accurate(row) or attempt == _MOST_BUILDS - 1:
+                break
+            count = search.fewest(self.meets, at_least=chosen + 2**attempt)
+        if len(search.trials) > 1:
+            steps = {len(search.kept(n)): found for n, found in sorted(search.trials.items())}
+            row.trade = Trade(tuple(search.ranking), steps, tuple(search.kept(chosen)))
+
+    def study_fp16(self, row: Row) -> None:
+        converter = HalfConverter(self.model)
+        if self.judge is None:
+            return self.measure(row, converter.convert())
+        search = half_search(converter, self.samples.calibration, self.judge)
+        self.unsafe = converter.kept
+        self.settle(row, search, lambda graph: graph)
+        self.unsafe = kept_in_fp32(row.graph or self.model) or {}
+
+    def study_int8(self, row: Row) -> None:
+        if self.judge is None:
+            raise ModelError(
+                "INT8 needs ranges, and ONNX Runtime can't run the model to find them."
+            )
+
+        def finish(quantized: onnx.ModelProto) -> onnx.ModelProto:
+            return HalfConverter(quantized).convert(self.unsafe)
+
+        searches = int8_searches(self.model, self.samples.calibration, self.judge)
+        if not self.samples.real:
+            return self.measure(row, finish(next(iter(searches.values())).graph(0)), judged=False)
+        tried = {method: search.trial(0) for method, search in searches.items()}
+        row.methods = dict(sorted(tried.items(), key=lambda p: (not self.meets(p[1]), p[1].error)))
+        self.settle(row, searches[next(iter(row.methods))], finish)
+
+    def fill(self, row: Row) -> None:
+        if row.precision == self.report.info.precision:
+            self.measure(row, self.model)
+        elif row.precision == FP16.name:
+            self.study_fp16(row)
+        else:
+            self.study_int8(row)
 
 
 def study_model(
     model: ModelSource,
     shapes: Shapes | None = None,
-    data: Inputs | None = None,
+    data: Data | None = None,
     labels: Array | None = None,
     *,
     budget: Budget | None = None,
@@ -222,12 +175,26 @@ def study_model(
     watch: Watcher | None = None,
     say: Callable[[str], object] = lambda _: None,
 ) -> Report:
-    """Study a model. `shapes` gives each dynamic input at the largest batch worth trying."""
+    """Make a model accurate enough in FP32, FP16 and INT8, and time each if there is a GPU.
+
+    `shapes` gives each dynamic input at the largest batch worth trying. `data` has samples along
+    its first axis, and `labels` a class for each. The report's `choice` is the fastest precision
+    and batch size within the `budget`, and its `graph` is the model to build.
+
+    Data that doesn't fit raises a TrtlabError. A precision that fails says why in its row.
+    """
     loaded = load_model(model)
     info = describe(loaded)
     profile = _batch_range(info, resolve_profiles(loaded, shapes, ())[0])
     report = Report(info, profile, budget or Budget(), settings or Settings())
-    study = _Study(report, loaded, _prepare(report, data, labels), watch)
+    samples = draw(info.inputs, {name: span.max for name, span in profile.items()}, data, labels)
+    study = _Study(report, loaded, samples, watch)
+    if samples.real:
+        report.calibration_samples = count_samples(samples.calibration)
+    else:
+        report.notes.append(
+            "No data was given: the inputs are random, and INT8's accuracy unknown."
+        )
     if reason := why_unmet("builder"):
         report.notes.append(f"No engine was built. {reason}")
     else:
@@ -236,9 +203,11 @@ def study_model(
     if reason := why_unmet("gpu"):
         report.notes.append(f"No engine was run, so nothing is timed or recommended. {reason}")
     study.run_reference()
-    if own := precisions_in(loaded):
+    precisions = [precision.name for precision in CONVERTIBLE]
+    if info.precision != FP32.name:
         report.notes.append("The model sets its own precision, so it is studied only as it is.")
-    for precision in [max(own)] if own else PRECISIONS:
+        precisions = [info.precision]
+    for precision in precisions:
         say(f"Studying {precision.upper()}")
         report.rows.append(row := Row(precision))
         with warnings.catch_warnings(record=True) as caught:

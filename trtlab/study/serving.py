@@ -7,7 +7,7 @@ import numpy as np
 
 from trtlab.files.errors import UsageError
 from trtlab.measure.statistics import percentile
-from trtlab.study.sweeps import Point
+from trtlab.tune.sweep import Point
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""One engine at many batch sizes: measured here if there is a GPU, and recorded if not."""
+"""The digit engine at many batch sizes: measured here if there is a GPU, and recorded if not."""
 
 import functools
 from collections.abc import Iterable, Mapping
@@ -6,52 +6,17 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from trtlab.engine.build import Watcher
-from trtlab.engine.capabilities import available
+from trtlab.engine.capabilities import available, needs_of
 from trtlab.engine.runner import Runner
-from trtlab.engine.turns import gpu_turn
-from trtlab.files.arrays import Feed
 from trtlab.files.digits import Digits, load_digits
 from trtlab.files.recordings import recorded_measurement
-from trtlab.graph.feeds import fill_batch
 from trtlab.measure.accuracy import Score, score
 from trtlab.measure.timing import bench
-from trtlab.study.digits import digit_plan, needs_of
+from trtlab.study.digits import digit_plan
+from trtlab.tune.sweep import Point, sweep
 
 BATCH_SIZES = tuple(2**n for n in range(11))
 SHOWN_DIGITS = 12
-
-
-@dataclass(frozen=True)
-class Point:
-    """Median times of one query. Latency is upload, compute and download together."""
-
-    batch: int
-    latency_ms: float
-    compute_ms: float
-    p99_ms: float
-
-    @property
-    def samples_per_s(self) -> float:
-        return 1000 * self.batch / self.latency_ms
-
-
-def sweep(
-    runner: Runner, samples: Feed, batch_sizes: Iterable[int], duration_s: float = 0.03
-) -> tuple[Point, ...]:
-    points = []
-    with gpu_turn():
-        for batch in batch_sizes:
-            timing = bench(
-                runner,
-                fill_batch(samples, batch),
-                warm_up_ms=1000 * duration_s,
-                duration_s=duration_s,
-            )
-            latency = timing.summary("latency")
-            points.append(
-                Point(batch, latency.median, timing.summary("compute").median, latency.p99)
-            )
-    return tuple(points)
 
 
 @dataclass(frozen=True)

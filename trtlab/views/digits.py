@@ -6,7 +6,8 @@ import numpy as np
 
 from trtlab.files.arrays import Array
 from trtlab.measure.accuracy import softmax
-from trtlab.views.picture import PRECISION_COLOURS, Canvas, Picture, drawing
+from trtlab.quant.precisions import FP32
+from trtlab.views.picture import Canvas, Picture, colour_of, drawing
 
 
 def gallery(title: str, images: Array, captions: Sequence[object], source: str = "") -> Picture:
@@ -52,7 +53,7 @@ class PredictionChart:
         with self._canvas.editing():
             self._image.set_data(np.squeeze(image))
             for bar, label, chance in zip(self._bars, self._labels, chances, strict=True):
-                bar.set(height=chance, color=PRECISION_COLOURS[precision])
+                bar.set(height=chance, color=colour_of(precision))
                 label.set(y=chance + 0.03, text=f"{chance:.3f}")
             self._axes.set_title(title, y=1)
             self._canvas.source.set_text(source)
@@ -62,4 +63,4 @@ class PredictionChart:
 
 def prediction(image: Array, logits: Array, source: str = "") -> Picture:
     """One digit beside the ten probabilities that the FP32 model gives it."""
-    return PredictionChart().picture(image, logits, source, "fp32", "")
+    return PredictionChart().picture(image, logits, source, FP32.name, "")

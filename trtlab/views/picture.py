@@ -17,9 +17,9 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 from PIL import Image
 
 from trtlab.files.text import printable
+from trtlab.quant.precisions import PRECISIONS
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
-PRECISION_COLOURS = {"fp32": "#0072B2", "fp16": "#E69F00", "int8": "#009E73"}
 SLATE, RED, PINK, SKY, PALE = "#566573", "#D55E00", "#CC79A7", "#56B4E9", "#E5E8EB"
 SERIES = (SLATE, RED, PINK, SKY, "#000000")
 """For everything that isn't a precision."""
@@ -122,7 +122,10 @@ def drawing(
 
 def colour_of(label: str, index: int = 0) -> str:
     """A precision's own colour if the label starts with one, or else the next neutral one."""
-    return PRECISION_COLOURS.get(label.lower()[:4], SERIES[index % len(SERIES)])
+    # Of "fp16+int8", the narrower part is the one to show.
+    first = label.lower().split(" ")[0].split("+")[-1]
+    named = (p.colour for name, p in PRECISIONS.items() if first.startswith(name))
+    return next(named, SERIES[index % len(SERIES)])
 
 
 def short(name: str, most: int = 36) -> str:

@@ -6,12 +6,12 @@ import numpy as np
 
 from trtlab.files.arrays import Array
 from trtlab.quant.arithmetic import STEPS, scale_from_hex, usable_range
+from trtlab.quant.precisions import INT8
 from trtlab.quant.ranges import Histogram
 from trtlab.views.charts import draw_marks
 from trtlab.views.picture import (
     PALE,
     PINK,
-    PRECISION_COLOURS,
     RED,
     SERIES,
     SKY,
@@ -34,8 +34,8 @@ def staircase(x: Array, q: Array, max_range: float) -> Picture:
     with drawing(alt, 2.9) as (figure, picture):
         whole, close = figure.subplots(1, 2)
         near = np.abs(x) < 3.4 * max_range / STEPS
-        whole.plot(x, q, color=PRECISION_COLOURS["int8"], lw=2)
-        close.plot(x[near], q[near], color=PRECISION_COLOURS["int8"], lw=2, drawstyle="steps-mid")
+        whole.plot(x, q, color=INT8.colour, lw=2)
+        close.plot(x[near], q[near], color=INT8.colour, lw=2, drawstyle="steps-mid")
         for edge, end in ((max_range, x.max()), (-max_range, x.min())):
             whole.axvspan(edge, end, color=RED, alpha=0.12)
         whole.set(title="Outside the range: clipping", yticks=[-127, 0, 127])

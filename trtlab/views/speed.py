@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from trtlab.study.sweeps import DigitRun, Point
+from trtlab.quant.precisions import FP32
+from trtlab.study.sweeps import DigitRun
+from trtlab.tune.sweep import Point
 from trtlab.views.charts import draw_bars
 from trtlab.views.notes import Table
-from trtlab.views.picture import PRECISION_COLOURS, Canvas, Picture, log_scale, number
+from trtlab.views.picture import Canvas, Picture, colour_of, log_scale, number
 
 _QUANTITIES = {
     "latency_ms": "latency (ms a query)",
@@ -37,7 +39,7 @@ class Curves:
                         y,
                         "o-",
                         ms=3,
-                        color=PRECISION_COLOURS[precision],
+                        color=colour_of(precision),
                         label=precision.upper(),
                     )
                 self._rings += axes.plot([], [], "o", ms=11, mfc="none", mec="black", mew=1.5)
@@ -93,15 +95,19 @@ class PrecisionBars:
         with self._canvas.editing() as figure:
             self._left, self._right = figure.subplots(1, 2, width_ratios=(3, 2))
             draw_bars(self._left, dict.fromkeys(self._wrong, 1), "GPU compute (ms a batch)")
-            draw_bars(self._right, self._wrong, f"mistakes in {runs['fp32'].score.count:,} digits")
+            draw_bars(
+                self._right, self._wrong, f"mistakes in {runs[FP32.name].score.count:,} digits"
+            )
 
     def picture(self, batch: int, chosen: str) -> Picture:
         """The bars at one batch size, with the chosen precision set against FP32."""
         runs = self._runs
         times = {name: run.at(batch).compute_ms for name, run in runs.items()}
         title = f"{chosen.upper()} at batch {batch}"
-        if runs[chosen].source == runs["fp32"].source:  # a ratio across two GPUs would mean nothing
-            title += f": {times['fp32'] / times[chosen]:.2f}x FP32's speed"
+        if (
+            runs[chosen].source == runs[FP32.name].source
+        ):  # a ratio across two GPUs would mean nothing
+            title += f": {times[FP32.name] / times[chosen]:.2f}x FP32's speed"
         with self._canvas.editing():
             drawn = zip(
                 times.items(),

@@ -1,0 +1,133 @@
+"""`build`'s precision flags: convert the graph, say what was kept, and check the result."""
+
+import argparse
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+
+import onnx
+
+from trtlab.cli.data import add_data_flags
+from trtlab.engine.capabilities import needs_of, why_unmet
+from trtlab.engine.plans import Plan
+from trtlab.engine.profiles import Profile
+from trtlab.engine.runner import Runner
+from trtlab.files.errors import UsageError
+from trtlab.files.rows import Samples
+from trtlab.files.text import listing
+from trtlab.graph.batching import count_samples, take
+from trtlab.graph.describe import describe
+from trtlab.graph.fp16 import kept_in_fp32
+from trtlab.graph.precision import precisions_in
+from trtlab.graph.qdq import to_qdq
+from trtlab.graph.reference import Reference
+from trtlab.measure.judge import Judge
+from trtlab.quant.audit import audit_scales
+from trtlab.quant.cache import read_cache
+from trtlab.quant.precisions import INT8
+from trtlab.study.calibration import calibrate
+from trtlab.tune.half import to_fp16, tolerance_for
+from trtlab.tune.samples import MOST_CALIBRATED
+
+FLAGS = ("fp16", "int8", "calib", "keepFloat", "data", "mean", "std", "maxError")
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--fp16", action="store_true", help="convert the graph to FP16")
+    parser.add_argument(
+        "--int8", action="store_true", help="add Q/DQ nodes, with ranges from --calib or --data"
+    )
+    parser.add_argument("--calib", metavar="FILE", help="a calibration cache")
+    parser.add_argument(
+        "--keepFloat", action="append", metavar="NODES", help="nodes to leave in FP32, as a,b,c"
+    )
+    add_data_flags(parser)
+    parser.add_argument(
+        "--maxError",
+        type=float,
+        metavar="E",
+        help="the relative error on --data that fails the check; default: 0.01, or 0.1 if quantized",
+    )
+
+
+def _ranges(
+    model: onnx.ModelProto, args: argparse.Namespace, samples: Samples | None
+) -> dict[str, float]:
+    if args.calib:
+        cache = read_cache(args.calib)
+        for warning in audit_scales(cache):
+            warnings.warn(warning, stacklevel=1)
+        return dict(cache.ranges)
+    if samples is None:
+        raise UsageError(
+            "--int8 needs a range for each tensor. Add --data; or make them with `trtlab calibrate "
+            f"--onnx={args.onnx} --data=samples.npy --output=model.cache`, then add "
+            "--calib=model.cache"
+        )
+    return dict(calibrate(model, take(samples, slice(MOST_CALIBRATED))).ranges)
+
+
+def convert(
+    model: onnx.ModelProto, args: argparse.Namespace, samples: Samples | None
+) -> onnx.ModelProto:
+    if args.calib and not args.int8:
+        raise UsageError(f"--calib is for INT8. Write --int8 --calib={args.calib}")
+    if args.keepFloat and not (args.fp16 or args.int8):
+        raise UsageError("--keepFloat is for a conversion. Add --fp16 or --int8.")
+    if args.maxError is not None and (samples is None or not args.maxError >= 0):
+        raise UsageError("--maxError is a number, 0 or more, and needs --data to measure it on.")
+    names = {node.name for node in model.graph.node}  # which may hold commas
+    lists = [[text] if text in names else text.split(",") for text in args.keepFloat or ()]
+    keep = [name if name in names else name.strip() for found in lists for name in found if name]
+    if args.int8 and (args.calib or INT8 not in precisions_in(model)):
+        model = to_qdq(model, _ranges(model, args, samples), keep)
+    elif keep and not args.fp16:
+        raise UsageError("The model is INT8 already, so --keepFloat can't act. Use the FP32 one.")
+    return to_fp16(model, keep, samples=samples) if args.fp16 else model
+
+
+def kept_lines(converted: onnx.ModelProto) -> list[str]:
+    """What stays in FP32 and why, a line for each reason."""
+    reasons = defaultdict(list)
+    for name, reason in (kept_in_fp32(converted) or {}).items():
+        reasons[reason].append(name)
+    lines = [f"{reason}: {listing(names, 4)}" for reason, names in reasons.items()]
+    return [f"in FP32    {line}" for line in lines]
+
+
+def _engine_batch(profiles: Sequence[Profile], samples: Samples) -> int | None:
+    """A batch size at which some profile takes these samples."""
+    for profile in profiles:
+        first = next(iter(profile.values()))
+        size = min(max(min(count_samples(samples), 16), first.min[0]), first.max[0])
+        if not any(profile[name].excess((size, *rows.shape[1:])) for name, rows in samples.items()):
+            return size
+    return None
+
+
+def check(
+    original: onnx.ModelProto,
+    converted: onnx.ModelProto,
+    plan: Plan,
+    samples: Samples | None,
+    max_error: float | None,
+) -> tuple[list[str], bool]:
+    """Compare the engine with the original or, if it can't run here, its graph. Lines, and a pass."""
+    if samples is None:
+        unchecked = "checked    nothing was checked. Add --data to compare it with the original."
+        return [] if converted is original else [unchecked], True
+    size = _engine_batch(plan.origin.profiles if plan.origin else (), samples)
+    judge = Judge(original, samples, batch_size=size)
+    runs_here = not any(map(why_unmet, needs_of(describe(converted).precision)))
+    if size and runs_here:
+        with Runner(plan) as runner:
+            found, source = judge(runner), runner.source
+    else:
+        why = "no profile takes the samples' shape" if runs_here else "it can't run here"
+        reference = Reference(converted)
+        found, source = judge(reference), f"{reference.source}; not the engine, since {why}"
+    limit = tolerance_for(converted) if max_error is None else max_error
+    lines = [f"checked    {found}, on {judge.count:,} samples ({source})"]
+    if found.error > limit:
+        lines.append(f"FAILED     the error is over {limit:g}. `trtlab report` looks for a cure.")
+    return lines, found.error <= limit

@@ -1,0 +1,70 @@
+"""Samples that stay on disk until a batch of them is wanted."""
+
+import tempfile
+import weakref
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trtlab.files.errors import FileError
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Stands in for an array of samples. Slicing it reads nothing; `np.asarray` reads."""
+
+    read: Callable[[NDArray[Any]], NDArray[Any]]
+    """From the numbers of some samples in the whole set, to those samples."""
+    numbers: NDArray[Any]
+    sample_shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self), *self.sample_shape)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, which: slice | NDArray[Any]) -> "Rows":
+        return replace(self, numbers=self.numbers[which])
+
+    def __array__(self, dtype: Any = None, copy: object = None) -> NDArray[Any]:
+        return np.asarray(self.read(self.numbers), dtype)
+
+
+Samples = Mapping[str, NDArray[Any] | Rows]
+"""Any number of samples for each input of a model, along the first axis."""
+
+
+def as_rows(array: NDArray[Any] | Rows) -> Rows:
+    if isinstance(array, Rows):
+        return array
+    return Rows(array.__getitem__, np.arange(len(array)), array.shape[1:], array.dtype)
+
+
+def remembered(rows: Rows) -> Rows:
+    """The same samples, kept in a temporary file once read, for pictures that are slow to decode."""
+    file = tempfile.TemporaryFile()  # noqa: SIM115 (closed when the rows go)
+    size, places = rows.dtype.itemsize * int(np.prod(rows.sample_shape)), dict[int, int]()
+
+    def one(number: int) -> NDArray[Any]:
+        if number not in places:
+            sample = rows.read(np.array([number]))
+            try:
+                file.seek(len(places) * size)
+                file.write(sample.tobytes())
+            except OSError as error:
+                raise FileError(
+                    f"The decoded samples can't be kept in {tempfile.gettempdir()}: "
+                    f"{error.strerror}. Free it, or name another folder in TMPDIR."
+                ) from None
+            places[number] = len(places)
+        file.seek(places[number] * size)
+        return np.frombuffer(file.read(size), rows.dtype).reshape(rows.sample_shape)
+
+    weakref.finalize(one, file.close)
+    return replace(rows, read=lambda numbers: np.stack([one(n) for n in numbers.tolist()]))

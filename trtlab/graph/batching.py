@@ -1,0 +1,146 @@
+"""Fitting a set of samples to a model, cutting it into batches, and joining the results."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from trtlab.files.arrays import Array, Feed, require_finite
+from trtlab.files.errors import DataError, ShapeError
+from trtlab.files.rows import Rows, Samples, as_rows
+from trtlab.files.text import listing, shape_text
+from trtlab.graph.describe import TensorSpec
+from trtlab.graph.feeds import check_shape, name_inputs
+
+Data = Samples | Array | Rows
+"""Samples by input name, or bare for a model with one input."""
+
+
+def count_samples(samples: Samples) -> int:
+    counts = {name: len(array) if array.shape else 0 for name, array in samples.items()}
+    if len(set(counts.values())) > 1:
+        raise DataError(f"Every input needs the same number of samples, but they have {counts}.")
+    if not any(counts.values()):
+        raise DataError("There are no samples. They go along the first axis of each array.")
+    return next(iter(counts.values()))
+
+
+def fit_samples(data: Data, specs: Sequence[TensorSpec]) -> dict[str, Rows]:
+    """Samples in the types and ranks that the model takes. Values are checked as they are read."""
+    if isinstance(data, Mapping) and len(data) == len(specs) == 1:
+        (data,) = data.values()
+    elif isinstance(data, Mapping) and "" in data:
+        raise DataError(f"Give an .npz with one array for each input: {listing(map(str, specs))}.")
+    named = name_inputs(data, specs, (np.ndarray, Rows))
+    count_samples(named)
+    return {spec.name: _fit(as_rows(named[spec.name]), spec) for spec in specs}
+
+
+def _fit(rows: Rows, spec: TensorSpec) -> Rows:
+    wanted, shape = np.dtype(spec.dtype), rows.sample_shape
+    if rows.dtype != wanted:
+        require_finite(np.zeros(0, rows.dtype), spec.name)
+    if ("float" in rows.dtype.name) != ("float" in wanted.name):
+        raise DataError(
+            f"The data for {spec.name} is {rows.dtype}, but the model takes {wanted}. Prepare it "
+            "as the model's training data was (pixels are often divided by 255), then save it."
+        )
+    sizes = tuple(size for size in spec.shape[1:] if isinstance(size, int))
+    if len(sizes) == len(spec.shape) - 1 and [n for n in shape if n != 1] == [
+        n for n in sizes if n != 1
+    ]:
+        shape = sizes  # only axes of size 1 come or go
+    check_shape(
+        TensorSpec(spec.name, spec.dtype, ("samples", *spec.shape[1:])), (len(rows), *shape)
+    )
+
+    def read(numbers: Array) -> Array:
+        array = rows.read(numbers)
+        require_finite(array, spec.name, numbers)
+        with np.errstate(over="ignore"):
+            converted = array.astype(wanted, copy=False)
+        if not (np.isfinite(converted) if "float" in wanted.name else converted == array).all():
+            raise DataError(f"The data for {spec.name} has values that {wanted} can't hold.")
+        return converted.reshape(len(numbers), *shape)
+
+    return Rows(read, rows.numbers, shape, wanted)
+
+
+def fixed_batch(specs: Sequence[TensorSpec]) -> int | None:
+    """The batch size that a model is frozen at, if it is."""
+    return next((s.shape[0] for s in specs if s.shape and isinstance(s.shape[0], int)), None)
+
+
+def take(samples: Samples, which: slice | Array) -> Samples:
+    return {name: array[which] for name, array in samples.items()}
+
+
+def shuffled(count: int) -> Array:
+    """The numbers below `count`, in an order that is random, and the same every time."""
+    return np.random.default_rng(0).permutation(count)
+
+
+def batches(samples: Samples, size: int) -> Iterator[Samples]:
+    """Consecutive batches, not yet read; the last may be short."""
+    if size < 1:
+        raise DataError(f"A batch needs at least one sample, not {size}.")
+    for start in range(0, count_samples(samples), size):
+        yield take(samples, slice(start, start + size))
+
+
+def fill_batch(batch: Samples, size: int | None = None) -> Feed:
+    """A batch, read. If it must be of one `size`, its samples are repeated or cut to make it so."""
+    count = count_samples(batch)
+    if size not in (None, count):
+        batch = take(batch, np.arange(size or count) % count)
+    return {name: np.asarray(array) for name, array in batch.items()}
+
+
+def sample_axis(
+    output: TensorSpec, shape: Sequence[int], inputs: Sequence[TensorSpec], count: int
+) -> int | None:
+    """The axis of an output that has one entry for each of a batch's `count` samples, if any."""
+    fitting = [axis for axis, size in enumerate(shape) if size == count]
+    if len(output.shape) == len(shape) and fixed_batch(inputs) is None:
+        batch_names = {spec.shape[0] for spec in inputs} - {"?"}
+        named = [axis for axis in fitting if output.shape[axis] in batch_names]
+        fitting = named or [a for a in fitting if isinstance(output.shape[a], str)] or fitting
+    return next(iter(fitting), None)
+
+
+def run_in_batches(
+    run: Callable[[Feed], dict[str, Array]],
+    inputs: Sequence[TensorSpec],
+    outputs: Sequence[TensorSpec],
+    data: Data,
+    batch_size: int,
+) -> dict[str, Array]:
+    """Run every sample, the short last batch too, and join each output along its batch axis."""
+    samples, fixed = name_inputs(data, inputs, (np.ndarray, Rows)), fixed_batch(inputs)
+    parts = list(batches(samples, fixed or batch_size))
+    results = [run(fill_batch(batch, fixed)) for batch in parts]
+    counts = [fixed or count_samples(batch) for batch in parts]
+    total, joined = count_samples(samples), {}
+    for spec in outputs:
+        arrays = [result[spec.name] for result in results]
+        axes = {sample_axis(spec, y.shape, inputs, n) for y, n in zip(arrays, counts, strict=True)}
+        if len(axes) > 1:  # a size that equals one batch's by chance
+            agreed = (a for a in axes if a is not None and [y.shape[a] for y in arrays] == counts)
+            axes = {next(agreed, None)}
+        if (axis := axes.pop()) is not None:
+            joined[spec.name] = np.concatenate(arrays, axis)[(*[slice(None)] * axis, slice(total))]
+        elif sum(counts) == total and _stack_up(spec, arrays):
+            joined[spec.name] = np.concatenate([np.atleast_1d(y) for y in arrays])
+        else:
+            raise ShapeError(
+                f"Output {spec.name} is {shape_text(arrays[0].shape)} for a batch of {counts[0]}. "
+                "No axis counts the samples, so batches can't be joined. Run one batch at a time."
+            )
+    return joined
+
+
+def _stack_up(spec: TensorSpec, arrays: Sequence[Array]) -> bool:
+    """Whether batches' results make sense end to end: a number each, or lists of any length."""
+    lists = (
+        spec.shape and isinstance(spec.shape[0], str) and len({y.shape[1:] for y in arrays}) == 1
+    )
+    return bool(len(arrays) == 1 or not arrays[0].ndim or lists)

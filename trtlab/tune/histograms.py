@@ -1,0 +1,44 @@
+"""From a model and samples to a histogram of each activation, and from those to ranges."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+import onnx
+
+from trtlab.files.errors import DataError
+from trtlab.graph.activations import Track, activation_names, stream_activations
+from trtlab.graph.batching import Data
+from trtlab.graph.wiring import PRODUCTS
+from trtlab.quant.ranges import Histogram, choose_range
+
+
+def collect_histograms(
+    model: onnx.ModelProto, samples: Data, batch_size: int = 50, track: Track = iter
+) -> dict[str, Histogram]:
+    """One for each activation that has a range. One that holds infinity, as a mask may, has none."""
+    names = activation_names(model)
+    wanted, unbounded = set(names), set()
+    multiplied = {name for n in model.graph.node if n.op_type in PRODUCTS for name in n.input}
+    returned = {value.name for value in model.graph.output}
+    histograms: defaultdict[str, Histogram] = defaultdict(Histogram)
+    for name, values in stream_activations(model, samples, batch_size, track):
+        try:
+            if name in wanted:
+                histograms[name].add(values)
+        except DataError as error:
+            if name in multiplied or (name in returned and not (values < np.inf).all()):
+                raise DataError(f"The model computes {name} from these samples. {error}") from None
+            unbounded.add(name)
+    return {n: histograms[n] for n in names if n in histograms and n not in unbounded}
+
+
+def ranges_from(
+    histograms: Mapping[str, Histogram], model: onnx.ModelProto, method: str, percent: float = 99.99
+) -> dict[str, float]:
+    ranges = {name: choose_range(h, method, percent) for name, h in histograms.items()}
+    if method != "minmax":
+        for node in model.graph.node:  # max-pooling only picks values, so it keeps their scale
+            if node.op_type == "MaxPool" and node.input[0] in ranges:
+                ranges[node.output[0]] = ranges[node.input[0]]
+    return ranges

@@ -1,0 +1,84 @@
+"""The search that FP16 and INT8 share: rank the layers by harm, and keep the worst in float."""
+
+import bisect
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import onnx
+
+from trtlab.graph.reference import Reference
+from trtlab.measure.judge import Agreement, Judge
+
+MOST_TRIALS = 48
+"""For one ranking. With more layers than this, neighbours that do little harm are ranked as one."""
+
+
+@dataclass(frozen=True)
+class Harm:
+    layers: tuple[str, ...]
+    error: float
+    """The relative error when only these layers are converted."""
+
+
+def rank(layers: Sequence[str], error_of: Callable[[Sequence[str]], float]) -> list[Harm]:
+    """The layers, the most harmful first. The worst group is halved while trials remain."""
+
+    def tried(*groups: Sequence[str]) -> list[Harm]:
+        return [Harm(tuple(group), error_of(group)) for group in groups]
+
+    if len(layers) <= MOST_TRIALS:
+        found = tried(*([layer] for layer in layers))
+    else:
+        found = [Harm(tuple(layers), 0)]
+        for _ in range(MOST_TRIALS // 2):
+            worst = max((h for h in found if len(h.layers) > 1), key=lambda harm: harm.error)
+            found.remove(worst)
+            middle = len(worst.layers) // 2
+            found += tried(worst.layers[:middle], worst.layers[middle:])
+    return sorted(found, key=lambda harm: -harm.error)
+
+
+class Search:
+    """`convert` makes a graph with just the given layers converted. All runs are on the CPU."""
+
+    def __init__(
+        self,
+        layers: Sequence[str],
+        convert: Callable[[Sequence[str]], onnx.ModelProto],
+        judge: Judge,
+    ) -> None:
+        self.layers, self._convert, self._judge = layers, convert, judge
+        self.trials: dict[int, Agreement] = {}
+        """What was measured, by the number of the ranking's entries that were kept in float."""
+
+    @functools.cached_property
+    def ranking(self) -> list[Harm]:
+        quick = self._judge.of_one_batch(self.trial(0).worst_batch)
+        return rank(self.layers, lambda group: quick(Reference(self._convert(group))).error)
+
+    def kept(self, count: int) -> list[str]:
+        return [layer for harm in self.ranking[:count] for layer in harm.layers] if count else []
+
+    def graph(self, count: int) -> onnx.ModelProto:
+        kept = set(self.kept(count))
+        return self._convert([layer for layer in self.layers if layer not in kept])
+
+    def trial(self, count: int) -> Agreement:
+        if count not in self.trials:
+            self.trials[count] = self._judge(Reference(self.graph(count)))
+        return self.trials[count]
+
+    def fewest(self, meets: Callable[[Agreement], bool], at_least: int = 0) -> int | None:
+        """How many of the worst to keep for `meets`, by doubling and then halving; or None."""
+        if not at_least and meets(self.trial(0)):
+            return 0
+        most, low = len(self.ranking), max(at_least, 1)
+        high = low
+        while low <= most:
+            if meets(self.trial(high)):
+                return bisect.bisect_left(
+                    range(high), True, low, key=lambda n: meets(self.trial(n))
+                )
+            low, high = high + 1, min(2 * high, most)
+        return None

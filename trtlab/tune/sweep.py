@@ -1,0 +1,43 @@
+"""Timing one engine at many batch sizes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from trtlab.engine.runner import Runner
+from trtlab.engine.turns import gpu_turn
+from trtlab.files.rows import Samples
+from trtlab.graph.batching import fill_batch
+from trtlab.measure.timing import bench
+
+
+@dataclass(frozen=True)
+class Point:
+    """Median times of one query. Latency is upload, compute and download together."""
+
+    batch: int
+    latency_ms: float
+    compute_ms: float
+    p99_ms: float
+
+    @property
+    def samples_per_s(self) -> float:
+        return 1000 * self.batch / self.latency_ms
+
+
+def sweep(
+    runner: Runner, samples: Samples, batch_sizes: Iterable[int], duration_s: float = 0.03
+) -> tuple[Point, ...]:
+    points = []
+    with gpu_turn():
+        for batch in batch_sizes:
+            timing = bench(
+                runner,
+                fill_batch(samples, batch),
+                warm_up_ms=1000 * duration_s,
+                duration_s=duration_s,
+            )
+            latency = timing.summary("latency")
+            points.append(
+                Point(batch, latency.median, timing.summary("compute").median, latency.p99)
+            )
+    return tuple(points)

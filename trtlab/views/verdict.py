@@ -1,0 +1,119 @@
+"""A report's conclusions in words: the choice, the table behind it, and what to do next."""
+
+import shlex
+
+from trtlab.engine.profiles import shapes_flag
+from trtlab.files.text import listing
+from trtlab.measure.judge import Agreement
+from trtlab.quant.precisions import FP16, INT8
+from trtlab.tune.findings import WORTHWHILE, Report, Row
+from trtlab.views.notes import Note, Table
+from trtlab.views.picture import number
+
+_MEASURES = {
+    "error": ("relative error", ".2g"),
+    "changed": ("answers changed", ".1%"),
+    "cosine": ("cosine", ".4f"),
+    "top1": ("Top-1", ".2%"),
+}
+
+
+def build_command(report: Report, graph_path: str) -> str:
+    """The command that builds the report's graph, once saved, as the report built it."""
+    words = ["trtlab", "build", f"--onnx={graph_path}", "--saveEngine=model.plan"]
+    if any(spec.dynamic for spec in report.info.inputs):
+        for index, flag in enumerate(("minShapes", "optShapes", "maxShapes")):
+            words.append(shapes_flag(flag, {n: span[index] for n, span in report.profile.items()}))
+    if (level := report.settings.optimization_level) is not None:
+        words.append(f"--builderOptimizationLevel={level}")
+    if (workspace := report.settings.workspace_mib) is not None:
+        words.append(f"--workspace={workspace:g}")
+    return shlex.join(words)
+
+
+def _int8_against_fp16(report: Report) -> str:
+    fastest = {row.precision: report.fastest(row) for row in report.rows}
+    half, small = fastest.get(FP16.name), fastest.get(INT8.name)
+    if not (half and small) or small.samples_per_s > WORTHWHILE * half.samples_per_s:
+        return ""
+    ratio = small.samples_per_s / half.samples_per_s
+    return f" INT8 is no faster than FP16 here: it has {ratio:.2f} times the throughput."
+
+
+def verdict(report: Report) -> Note:
+    if report.choice:
+        row, point = report.choice
+        kept = (
+            f", with {len(row.trade.kept)} layers kept in float,"
+            if row.trade and row.trade.kept
+            else ""
+        )
+        return Note(
+            f"{row.precision.upper()}{kept} at batch {point.batch}: "
+            f"{number(point.samples_per_s)} samples a second, with a p99 latency of "
+            f"{number(point.p99_ms)} ms.{_int8_against_fp16(report)}",
+            "good",
+            "Recommended:",
+        )
+    accurate = listing(row.precision.upper() for row in report.rows if report.accurate(row))
+    if any(row.points for row in report.rows):
+        text = f"Nothing that was measured meets the budgets.{_int8_against_fp16(report)}"
+    elif report.candidate:
+        text = (
+            f"No engine was run. Accurate enough: {accurate}. Only timing can choose among them, "
+            "so next, run this report on the GPU that you will deploy on."
+        )
+    else:
+        text = "No engine was run, and no precision is known to be accurate. Each row says why."
+    return Note(text, "warn", "No recommendation.")
+
+
+def _measures(found: list[Row] | list[Agreement]) -> tuple[list[str], list[list[str]]]:
+    """A column for each measure that applies to this model."""
+    shown = [k for k in _MEASURES if k == "error" or any(getattr(x, k) is not None for x in found)]
+    cells = [
+        ["-" if getattr(x, k) is None else format(getattr(x, k), _MEASURES[k][1]) for k in shown]
+        for x in found
+    ]
+    return [_MEASURES[key][0] for key in shown], cells
+
+
+def precision_rows(report: Report) -> Table:
+    def status(row: Row) -> str:
+        if row.failure:
+            return f"failed: {row.failure}"
+        done = "ran" if row.points else "built, not run" if row.plan_bytes else "not built"
+        if row.error is None:
+            return f"{done}; accuracy unknown"
+        return f"{done}; {'accurate enough' if report.accurate(row) else 'over the budget'}"
+
+    def title(row: Row) -> str:
+        parts = [row.precision.upper(), *list(row.methods)[:1]]
+        return ", ".join(
+            parts + ([f"{len(row.trade.kept)} kept"] if row.trade and row.trade.kept else [])
+        )
+
+    measures, cells = _measures(report.rows)
+    rows = [
+        [
+            title(row),
+            ". ".join([status(row), *row.notes]),
+            "-" if row.plan_bytes is None else f"{row.plan_bytes / 2**20:.2f}",
+            *measured,
+            row.measured_by or "-",
+        ]
+        for row, measured in zip(report.rows, cells, strict=True)
+    ]
+    top1 = "" if report.reference_top1 is None else f", whose Top-1 is {report.reference_top1:.2%}"
+    header = ["precision", "result", "plan (MiB)", *measures, "checked in"]
+    return Table(header, rows, f"Errors are against the original model in ONNX Runtime{top1}.")
+
+
+def method_rows(row: Row) -> Table:
+    measures, cells = _measures(list(row.methods.values()))
+    rows = [[method, *measured] for method, measured in zip(row.methods, cells, strict=True)]
+    return Table(
+        ["calibrated by", *measures],
+        rows,
+        "Every layer quantized, in ONNX Runtime. The first was used.",
+    )
