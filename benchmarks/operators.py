@@ -49,7 +49,7 @@ def forms(model: onnx.ModelProto, values: list) -> Iterator[tuple[str, onnx.Mode
         del model.graph.input[1:]
         feed = {names[0]: feed[names[0]]}
         yield " with weights", model, feed
-    if feed and feed[names[0]].ndim:
+    if feed and model.graph.input[0].type.tensor_type.shape.dim:
         model = copy_model(model)
         model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch"
         yield " made dynamic", model, feed

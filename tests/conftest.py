@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import hypothesis
+import numpy as np
 import onnx
 import pytest
 
@@ -60,6 +61,22 @@ def saved(tmp_path):
         return tmp_path / name
 
     return save
+
+
+@pytest.fixture(scope="session")
+def text_model():
+    """A model from ONNX's text form. Each node has the name of its output."""
+
+    def make(text, opset=17, **weights):
+        head = f'<ir_version: {8 if opset < 19 else 10}, opset_import: ["" : {opset}]>'
+        model = onnx.parser.parse_model(f"{head} g {text}")
+        for node in model.graph.node:
+            node.name = node.output[0]
+        stored = (onnx.numpy_helper.from_array(np.asarray(w), name) for name, w in weights.items())
+        model.graph.initializer.extend(stored)
+        return model
+
+    return make
 
 
 @dataclass

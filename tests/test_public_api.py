@@ -11,6 +11,7 @@ from trtlab.course.workbook import copy_workbook
 
 # Add to these, never take from them.
 PARAMETERS = {
+    "Budget": "latency_ms error top1_drop_points cosine",
     "Plan": "data origin",
     "Reference": "model also",
     "Runner": "plan cuda_graph",
@@ -31,9 +32,11 @@ PARAMETERS = {
     "logger": "",
     "network_flags": "typed",
     "read_cache": "path",
+    "read_samples": "path model shapes labels mean std",
     "scratch_folder": "",
+    "study_model": "model shapes data labels budget settings watch say",
     "tensorrt": "",
-    "to_fp16": "source keep_float",
+    "to_fp16": "source keep_float samples",
     "to_qdq": "source ranges keep_float",
 }
 

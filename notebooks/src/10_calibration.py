@@ -140,7 +140,9 @@ panels.threshold_panel(histograms)
 # %% [markdown]
 # They agree on the image, which has no thin tail to cut: many pixels are fully black.
 #
-# `trtlab.calibrate` does this for every tensor, and gives a cache like those of lesson 09.
+# `trtlab.calibrate` does this for every tensor, a few layers at a time, and gives a cache like
+# those of lesson 09. It leaves out a tensor that holds infinity, as a transformer's mask may: no
+# range could cover it.
 
 # %% tags=["nbval-check-output"]
 ours = trtlab.calibrate(model, calibration.images, "entropy")
@@ -320,8 +322,8 @@ Table(columns, rows, "ONNX Runtime, CPU")
 # %% [markdown]
 # Not here. This model has no freak values, so clipping buys little, and the large activations
 # that it cuts off were the ones that mattered. In a model with rare, huge values, min-max is the
-# one that suffers. Trying all three takes minutes, so try them. We keep entropy, since its larger
-# error gives us something to track down in lesson 11.
+# one that suffers. No method is best for every model, so try all three, as lesson 13's study does.
+# We keep entropy, since its larger error gives us something to track down in lesson 11.
 #
 # ## Break it
 #
@@ -376,7 +378,8 @@ Table(columns, rows, "ONNX Runtime, CPU")
 # - Min-max clips nothing, percentile clips a fixed share, and entropy keeps the shape. Try each.
 # - A cache overrides your data. Delete it when the model or the preprocessing changes.
 # - In a terminal: `trtlab calibrate --onnx=M --data=D --output=C`, then `trtlab build --onnx=M
-#   --int8 --calib=C`
+#   --int8 --fp16 --calib=C`. `D` may be a folder of pictures, and `--fp16` is for the layers that
+#   aren't quantized.
 
 # %% [markdown]
 # Previous: [09 Reading a calibration cache](09_calibration_cache.ipynb) ·

@@ -9,7 +9,8 @@
 #
 # - weigh FP32, FP16 and INT8 in accuracy, time and size
 # - check that an INT8 engine really is INT8
-# - find the layer where accuracy goes, and an FP16 overflow
+# - find the layer where accuracy goes
+# - find an FP16 overflow, and cure it
 # - solve a puzzle that had NVIDIA's own sample reporting 75%
 
 # %%
@@ -139,7 +140,7 @@ charts.bars(
 # Most of the error comes from `conv3`. Its input is `pool1_out`, where lesson 09's chart showed
 # entropy cutting deepest. So one cure is a wider range for that tensor. The other, in the last
 # bar, is to leave out the layer's Q/DQ pairs, which keeps it in float. That costs speed, so time
-# the result again.
+# the result again. Lesson 13's study does this whole search for you.
 #
 # ## An FP16 overflow
 #
@@ -159,25 +160,44 @@ def turn_up(graph: object, gain: float) -> object:
     return scale_weights(graph, up | down)
 
 
-loud, sample = turn_up(model, 256), test.images[:50]
+loud, sample = turn_up(model, 128), test.images[:50]
 trtlab.assert_close(trtlab.Reference(loud)(sample), fp32[:50], rtol=0, atol=1e-3)
 
 # %% [markdown]
-# The assertion passed, so in FP32 it is as good as ever. Now build it in FP16.
+# The assertion passed, so in FP32 it is as good as ever. A careful person now converts it, and
+# tries the FP16 graph in ONNX Runtime before building. **Predict:** will that show any trouble?
+
+# %%
+import onnxruntime
+
+
+def tell(where: str, logits: np.ndarray) -> int:
+    right = np.isfinite(logits).all(axis=1) & (logits.argmax(axis=1) == test.labels[:50])
+    print(f"{where}: {right.sum()} of 50 read correctly, {np.isnan(logits).sum()} NaNs")
+    return right.sum()
+
+
+half = trtlab.to_fp16(loud)
+session = onnxruntime.InferenceSession(half.SerializeToString())
+tell("ONNX Runtime by itself", session.run(None, {"image": sample})[0])
+
+reference = trtlab.Reference(half)
+assert tell(reference.source, reference(sample)["logits"]) < 25
+
+# %% [markdown]
+# One graph, and two verdicts. On most CPUs, ONNX Runtime computes an FP16 graph in FP32 on the
+# quiet, and so hides an overflow. `trtlab.Reference` makes it round every FP16 tensor. Then one
+# value over the limit becomes infinity, and the next layer turns infinity minus infinity into
+# NaN. Which of the two does the GPU side with?
 
 # %%
 # %%needs gpu
-with trtlab.Runner(build_for_digits(trtlab.to_fp16(loud), live.Bars())) as runner:
-    logits = runner(sample)["logits"]
-print(trtlab.compare(logits, fp32[:50], rtol=0, atol=0.2))
-print("read correctly:", (logits.argmax(axis=1) == test.labels[:50]).sum(), "of 50")
-assert logits.shape == (50, 10)
+with trtlab.Runner(build_for_digits(half, live.Bars())) as runner:
+    assert tell(runner.source, runner(sample)["logits"]) < 25
 
 # %% [markdown]
-# One value over the limit becomes infinity, and the next layer turns infinity minus infinity into
-# NaN. Don't hunt for this by running the FP16 graph in ONNX Runtime: on a CPU it computes in FP32
-# on the quiet, and hides the overflow. Look at the *FP32* activations, for any that FP16 could
-# not hold.
+# NaN spreads, so the output can't tell you where it began. Look at the *FP32* activations, for
+# any that FP16 could not hold.
 
 # %%
 peaks = {name: np.abs(values).max() for name, values in activations(loud, sample).items()}
@@ -200,17 +220,44 @@ def overflowing(activations: dict[str, np.ndarray]) -> list[str]:
 exercise("precision.overflowing").check(overflowing)
 
 # %% [markdown]
-# There are two cures. You can keep those layers in FP32, with `trtlab.to_fp16(loud,
-# keep_float=[...])` (TensorRT 8.6 takes that only as a suggestion). Or, since ReLU and pooling
-# don't care about scale, you can turn one layer down and a later one up, at no cost in speed.
-# Here that simply undoes what we did:
+# The cure is an **island** of FP32. It must take in each node that *makes* one of those tensors,
+# and each that *reads* one. **Predict:** the layers run `conv3`, `relu3`, `conv4`, `relu4`. How
+# many of them must be kept?
+
+# %% tags=["nbval-check-output"]
+for kept in (["conv3"], ["conv3", "relu3"], ["conv3", "relu3", "conv4"]):
+    logits = trtlab.Reference(trtlab.to_fp16(loud, keep_float=kept))(sample)["logits"]
+    print(kept, "cures it" if trtlab.compare(logits, fp32[:50], rtol=0, atol=0.2) else "fails")
+
+# %% [markdown]
+# Three. `conv4`'s own result is small, but if it runs in FP16, its input is cast on the way in,
+# and overflows there.
+#
+# Given samples, `to_fp16` finds the island for itself, and checks the result. It writes its
+# reasons into the graph.
+
+# %% tags=["nbval-check-output"]
+from trtlab.graph.fp16 import kept_in_fp32
+
+cured = trtlab.to_fp16(loud, samples=trtlab.load_digits("calibration").images)
+for node, reason in kept_in_fp32(cured).items():
+    print(f"{node}: {reason}")
 
 # %%
 # %%needs gpu
-with trtlab.Runner(build_for_digits(trtlab.to_fp16(turn_up(loud, 1 / 256)))) as runner:
-    comparison = trtlab.compare(runner(sample), fp32[:50], rtol=0, atol=0.2)
-assert comparison
-print(comparison)
+with trtlab.Runner(build_for_digits(cured, live.Bars())) as runner:
+    logits = runner(sample)["logits"]
+trtlab.assert_close(logits, fp32[:50], rtol=0, atol=0.2)
+assert tell(runner.source, logits) >= 48
+
+# %% [markdown]
+# It leaves a margin, since tomorrow's inputs will go beyond today's samples. With no samples it
+# keeps only what the graph itself gives away, such as a transformer's norms, which square their
+# inputs and so overflow from 256 up.
+#
+# If you call the builder yourself, know that TensorRT 8.6, and 10 without `STRONGLY_TYPED`, take
+# casts as hints. Set `layer.precision = trt.float32` on each layer of the island, and the flag
+# `OBEY_PRECISION_CONSTRAINTS`. `trtlab.build` does that where it is needed.
 
 # %% [markdown]
 # ## The 0.75 puzzle
@@ -261,11 +308,12 @@ exercise("precision.fair_score").check(fair_score)
 #
 # ## Key points
 #
-# - Try FP16 first: it needs no data. Take INT8 if you measure a gain at *your* batch size.
+# - Try FP16 first, and check it on real data. Take INT8 if you measure a gain at *your* batch size.
 # - Check the engine's layers, and look at the answers that changed.
 # - Find a sensitive layer by quantizing one at a time, and an overflow from FP32 activations.
+# - Cure an overflow with an FP32 island, from the node that makes it to the last that reads it.
 # - Test the scorer too: give it a perfect model.
-# - In a terminal: `trtlab mnist --score`
+# - In a terminal: `trtlab mnist --score`, and `trtlab build --onnx=M --fp16 --data=D`
 
 # %% [markdown]
 # Previous: [10 Calibration](10_calibration.ipynb) ·

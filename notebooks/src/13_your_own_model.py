@@ -8,18 +8,18 @@
 # **In 20 minutes you will:**
 #
 # - take a model through every step of this workbook at once
-# - turn budgets into a recommendation
+# - turn budgets into a recommendation, and see what a tight one costs
 # - leave with a map for old code, and an index of error messages
 
 # %%
 from pathlib import Path
 
 import numpy as np
+import onnx
 from IPython.display import display
 
 import trtlab
 from trtlab import exercise
-from trtlab.study.report import Budget, study_model
 from trtlab.views import diagrams, live, page
 
 trtlab.begin("13_your_own_model")
@@ -43,7 +43,9 @@ diagrams.flow(
 #
 # Run the lesson once as it stands, with the digit model. Then come back and change this one cell.
 # `shapes` gives each dynamic input at the largest batch that you would consider. `data` and
-# `labels` may be `None`; but without data, nothing can be said of INT8's accuracy.
+# `labels` may be `None`; but without data, FP16 is tried only on noise, and INT8 not at all. For a
+# folder of pictures, write `data, labels = trtlab.read_samples(folder, model_path, mean=...,
+# std=...)`, with the mean and std that the model was trained with.
 
 # %% tags=["nbval-check-output"]
 model_path = trtlab.DIGIT_MODEL
@@ -58,33 +60,39 @@ print(trtlab.describe(model_path))
 #
 # Decide what you can afford before you see the results, or you will talk yourself into the
 # fastest. Latency is for the 99th percentile of a whole batch, and the error is relative to ONNX
-# Runtime's outputs.
+# Runtime's outputs. Ours is tight on purpose: half a percent.
 
 # %% tags=["nbval-check-output"]
-budget = Budget(latency_ms=0.25, error=0.05, top1_drop_points=0.5)
+budget = trtlab.Budget(latency_ms=0.25, error=0.005, top1_drop_points=0.5)
 print(budget)
 
 # %% [markdown]
 # ## Run the study
 #
-# **Predict** the winner. The first run builds three engines. Half of the data calibrates and the
-# other half judges, since a test on the calibration data would flatter INT8.
+# **Predict** the winner. The first run builds three engines. The data is shuffled, in case it came
+# sorted by class. Then half of it calibrates and the other half judges, since a test on the
+# calibration data would flatter INT8.
 
 # %%
 quick = trtlab.Settings(optimization_level=1)
-report = study_model(
+report = trtlab.study_model(
     model_path, shapes, data, labels, budget=budget, settings=quick, watch=live.Bars()
 )
 assert any(row.failure is None for row in report.rows)
 display(page.precision_rows(report), *page.report_charts(report), page.verdict(report))
 
 # %% [markdown]
-# The digit model's INT8 error is lower here than in lesson 10, because other digits calibrated
-# it. Entropy's cuts move with the data, which is why you keep the cache that you tested.
+# Read the table first. Beside the relative error stands what a user would notice: the share of
+# answers that changed. The INT8 row names the calibration method that did best of the three.
 #
-# With no GPU, the study still parses, calibrates, builds, and measures the Q/DQ graph's error.
-# But it times nothing and recommends nothing, because another machine's timings would say nothing
-# of your model.
+# On the digit model, even the best misses our budget. So the study did what you did in lesson 11:
+# it quantized one layer at a time, and ranked the layers by their harm. Then it kept the worst in
+# float, as few as would do. The first chart is that trade. Each layer kept gives back some of
+# INT8's speed, which is why the verdict rests on timing, and never on a precision's name.
+#
+# With no GPU, the study still measures each precision's accuracy, rounding FP16 as a GPU does. But
+# it times nothing and recommends nothing, because another machine's timings would say nothing of
+# your model.
 #
 # On a GPU, watch the choice move as the latency budget tightens:
 
@@ -119,12 +127,16 @@ exercise("deploying.recommend").check(recommend)
 # %% [markdown]
 # ## Hand it over
 #
-# The whole study fits on one page, which needs no server and includes the command that builds the
-# recommended engine. Open `report.html` from the file list on the left.
+# Hand over two files. The graph has the ranges and the kept layers in it, so it builds into what
+# was measured. The page needs no server, and has the command for that. Open `report.html` from the
+# file list on the left.
 
 # %% tags=["nbval-check-output"]
+if report.graph:  # there is none if nothing met the budgets
+    onnx.save(report.graph, "report.graph.onnx")
 written = Path("report.html")
-written.write_text(page.report_page(report, Path(model_path).name), encoding="utf-8")
+html = page.report_page(report, Path(model_path).name, graph_path="report.graph.onnx")
+written.write_text(html, encoding="utf-8")
 print("wrote", written)
 
 # %% [markdown]
@@ -132,7 +144,8 @@ print("wrote", written)
 #
 # ```
 # trtlab report --onnx=model.onnx --shapes=image:256x1x28x28 \
-#     --data=images.npy --labels=labels.npy --maxLatency=0.25 --output=report.html
+#     --data=images.npy --labels=labels.npy --maxLatency=0.25 --maxError=0.005 \
+#     --output=report.html
 # ```
 #
 # ## A real one: MiniLM
@@ -156,19 +169,27 @@ if TRY_MINILM:
         "Which train goes to the airport?",
     ]
     tokens = tokenize(tokenizer, sentences, length=32)
-    found = study_model(
-        minilm, dict.fromkeys(tokens, (32, 32)), tokens, settings=quick, watch=live.Bars()
+    close = trtlab.Budget(error=1, cosine=0.99)  # judged by the cosine alone
+    found = trtlab.study_model(
+        minilm,
+        dict.fromkeys(tokens, (32, 32)),
+        tokens,
+        budget=close,
+        settings=quick,
+        watch=live.Bars(),
     )
     display(page.precision_rows(found), *page.report_charts(found), page.verdict(found))
 
 # %% [markdown]
 # If you run it, look hard at the INT8 row. Models of this kind, called transformers, often have a
-# few very large activations, which one range for a whole tensor serves poorly.
+# few very large activations, which one range for a whole tensor serves poorly. And once it is
+# accurate, INT8 may be no faster than FP16. The verdict says so when it isn't.
 #
 # Relative error is a general yardstick, and your task usually has a better one. MiniLM gives a
 # vector for each token. Short sentences are padded to a common length, and a **mask** has a 1 for
 # each real token. Users average the real tokens' vectors, and compare sentences by the **cosine**
-# of the angle between the averages. So that is what to check.
+# of the angle between the averages. So that is what the study's cosine column checks. Write it
+# yourself, so that you can do the same for a measure that it lacks.
 
 # %% [markdown]
 # ### Exercise: from tokens to a sentence
@@ -230,14 +251,15 @@ exercise("deploying.worst_cosine").check(worst_cosine)
 # | `does not satisfy any optimization profile` | the shape is outside every profile | [07](07_profile_generation.ipynb) |
 # | `Non-zero zero point` | the model was quantized asymmetrically | [08](08_quantization_math.ipynb) |
 # | `Missing scale and zero-point` | a tensor is not in the calibration cache | [09](09_calibration_cache.ipynb) |
-# | no message, but NaN in FP16 | an activation is over 65,504 | [11](11_precision.ipynb) |
+# | no message, but NaN or nonsense in FP16 | an activation is over 65,504 | [11](11_precision.ipynb) |
 #
 # ## Key points
 #
 # - Set the budgets, measure on the GPU that you will deploy on, and take the highest throughput
 #   that fits.
 # - Judge accuracy on data that didn't calibrate, and by your task's own measure.
-# - Keep the ONNX model, the calibration data and the comparison test. The plan can always be
+# - Where INT8 misses, keep its most harmful layers in float, and time it again.
+# - Keep the ONNX model, the chosen graph, the data and the comparison test. The plan can always be
 #   built again.
 
 # %% [markdown]

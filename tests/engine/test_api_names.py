@@ -43,7 +43,7 @@ GUARDED = {
     "ICudaEngine.device_memory_size_v2": lambda e: e.strongly_typed,
     "NetworkDefinitionCreationFlag.EXPLICIT_BATCH": lambda e: not e.strongly_typed,
     "ICudaEngine.device_memory_size": lambda e: not e.strongly_typed,
-    "BuilderFlag.FP16": lambda e: not e.strongly_typed,
+    "BuilderFlag.OBEY_PRECISION_CONSTRAINTS": lambda e: not e.strongly_typed,
     "BuilderFlag.INT8": offering("calibrator"),
     "IProgressMonitor": offering("progress"),
     "IBuilderConfig.progress_monitor": offering("progress"),

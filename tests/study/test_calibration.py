@@ -4,6 +4,8 @@ import pytest
 import trtlab
 from trtlab.files.digits import find_digits
 from trtlab.files.errors import DataError, ShapeError
+from trtlab.graph.qdq import quantized_inputs
+from trtlab.graph.stages import Stages
 from trtlab.study.calibration import audit
 from trtlab.study.digits import classify, digit_cache
 
@@ -56,3 +58,37 @@ def test_float64_and_a_missing_channel_axis_are_converted(digits):
 def test_bad_data_is_refused(data, phrase):
     with pytest.raises((DataError, ShapeError), match=phrase):
         trtlab.calibrate(trtlab.DIGIT_MODEL, data)
+
+
+def test_an_infinite_mask_has_no_range_and_stops_nothing(text_model):
+    body = "{ s = MatMul(x, w) b = Greater(x, zero) m = Where(b, s, low) p = Softmax(m) y = MatMul(p, w) }"
+    weights = {"w": np.eye(4, dtype="f"), "zero": np.float32(0), "low": np.float32("-inf")}
+    model = text_model("(float[N,4] x) => (float[N,4] y)" + body, **weights)
+    ranges = trtlab.calibrate(model, np.array([[2.0, 2, -3, -1]]), "minmax").ranges
+    assert ranges == pytest.approx({"x": 3, "s": 3, "p": 0.5, "y": 0.5})
+
+
+def test_a_deeper_model_holds_no_more_activations(text_model):
+    def most_bytes(depth):
+        chain = " ".join(f"t{n + 1} = Neg(t{n})" for n in range(depth))
+        stages = Stages(text_model(f"(float[N,8] t0) => (float[N,8] t{depth}) {{ {chain} }}"))
+        seen = dict(stages({"t0": np.ones((2, 8), "f")}))
+        assert len(seen) == depth + 1 and (seen[f"t{depth}"] == 1).all()
+        return stages.most_bytes
+
+    assert most_bytes(200) == most_bytes(20)
+
+
+@pytest.mark.parametrize(
+    ("mean", "opset", "quantized"),
+    [
+        ("ReduceMean<axes=[2,3]>(x)", 13, True),
+        ("ReduceMean(x, axes)", 18, True),
+        ("ReduceMean<axes=[1]>(x)", 13, False),
+    ],
+)
+def test_a_pool_spelt_as_reduce_mean_is_quantized(text_model, mean, opset, quantized):
+    model = text_model(
+        f"(float[N,3,4,4] x) => (float[N,?,?,?] y) {{ y = {mean} }}", opset, axes=[-1, -2]
+    )
+    assert quantized_inputs(model) == ({"y": "x"} if quantized else {})

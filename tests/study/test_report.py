@@ -1,3 +1,4 @@
+import html
 import shlex
 
 import numpy as np
@@ -6,11 +7,12 @@ import pytest
 import trtlab
 from trtlab.engine.capabilities import available
 from trtlab.graph.examples import frozen_classifier, squared_relu, with_determinants
-from trtlab.study.report import Budget, Report, Row, study_model
+from trtlab.study.report import study_model
 from trtlab.study.serving import simulate
 from trtlab.study.split import refused_nodes
-from trtlab.study.sweeps import Point
-from trtlab.views.page import build_commands, report_page
+from trtlab.tune.findings import Budget, Report, Row
+from trtlab.tune.sweep import Point
+from trtlab.views.page import report_page, verdict
 
 QUICK = trtlab.Settings(optimization_level=0)
 
@@ -38,19 +40,78 @@ def test_with_no_data_int8_gets_no_accuracy_and_with_no_gpu_nothing_is_timed():
     assert (report.choice is not None) == available("gpu") == any(row.points for row in report.rows)
 
 
+def test_int8_is_not_chosen_for_a_gain_within_the_noise():
+    rows = [
+        Row(p, error=0, points=(Point(8, ms, ms, ms),)) for p, ms in (("fp16", 1), ("int8", 0.99))
+    ]
+    said = str(verdict(Report(None, {}, Budget(), QUICK, rows=rows)))
+    assert said.startswith("Recommended: FP16") and "INT8 is no faster than FP16" in said
+
+
 @pytest.mark.needs("builder")
-def test_the_printed_commands_build_that_precision(cli, saved, digits, tmp_path):
+def test_the_printed_command_builds_the_saved_graph(cli, saved, digits, tmp_path):
     path = saved(trtlab.free_batch(frozen_classifier()), "my model.onnx")
     np.save(tmp_path / "data.npy", digits.images[:40])
-    report = study_model(
-        path, {"image": (4, 1, 28, 28)}, digits.images[:40], digits.labels[:40], settings=QUICK
-    )
-    row = [row for row in report.rows if not row.failure][-1]
-    assert row.error < 0.05
-    for command in build_commands(report, row, str(path), "data.npy").splitlines():
-        assert cli(*shlex.split(command)[1:]).status == 0
+    flags = ["--shapes=image:4x1x28x28", "--data=data.npy", "--builderOptimizationLevel=0"]
+    result = cli("report", "--onnx", path, "--output=my page.html", *flags)
+    (command,) = [line for line in result.out.splitlines() if line.startswith("trtlab build")]
+    assert cli(*shlex.split(command)[1:]).status == 0
     origin = trtlab.load_plan(tmp_path / "model.plan").origin
-    assert (origin.precision, origin.profiles) == (row.precision, (report.profile,))
+    assert origin.profiles[0]["image"].max == (4, 1, 28, 28)
+    said = "Recommended: " if available("gpu") else "To try "
+    assert said + origin.precision.split("+")[-1].upper() in result.out
+    assert html.escape(command) in (tmp_path / "my page.html").read_text(encoding="utf-8")
+
+
+@pytest.fixture
+def no_engines(monkeypatch):
+    monkeypatch.setattr("trtlab.study.report.why_unmet", lambda _: "Not in this test.")
+
+
+def test_data_sorted_by_class_is_judged_fairly(no_engines, digits):
+    order = np.argsort(digits.labels, kind="stable")
+    wrong_from_five = np.eye(10)[np.minimum(digits.labels[order], 4)]
+    report = study_model(
+        trtlab.DIGIT_MODEL,
+        {"image": (64, 1, 28, 28)},
+        digits.images[order],
+        wrong_from_five,
+        budget=Budget(error=0.2, top1_drop_points=2),
+    )
+    assert report.reference_top1 == pytest.approx(0.5, abs=0.05)
+    fp32, fp16, int8 = report.rows
+    assert fp32.error == 0 < fp16.error < 0.002 < int8.error < 0.05 and int8.changed < 0.01
+    errors = [found.error for found in int8.methods.values()]
+    assert len(errors) == 3 and int8.error == pytest.approx(min(errors))
+    assert "run this report on the GPU" in str(verdict(report))
+
+
+@pytest.fixture
+def one_bad_layer(text_model):
+    """The second of three products reads one channel that is 1,000 times the others."""
+    random = np.random.default_rng(0)
+    a, b, c = (np.linalg.qr(random.standard_normal((32, 32)))[0].astype("f") for _ in range(3))
+    loud = np.array([1000] + [1] * 31, "f")
+    body = "{ one = MatMul(x, a) two = MatMul(one, b) y = MatMul(two, c) }"
+    model = text_model(
+        "(float[N,32] x) => (float[N,32] y)" + body, a=a * loud, b=b / loud[:, None], c=c
+    )
+    return model, {"x": (16, 32)}, random.standard_normal((200, 32))
+
+
+@pytest.mark.parametrize("budget", [Budget(error=0.05), Budget(error=9, cosine=0.99)])
+def test_the_worst_layer_is_kept_in_float_until_the_budget_is_met(one_bad_layer, budget):
+    report = study_model(*one_bad_layer, budget=budget, settings=QUICK)
+    int8 = report.rows[2]
+    assert int8.trade.kept == ("two",) and int8.trade.steps[0].error > 0.5
+    assert report.accurate(int8) and trtlab.describe(int8.graph).precision == "fp16+int8"
+    assert "the most harmful layers are 1. two" in report_page(report, "m.onnx")
+
+
+def test_a_budget_that_only_float_meets_leaves_int8_out(no_engines, one_bad_layer):
+    report = study_model(*one_bad_layer, budget=Budget(error=0.002))
+    assert [report.accurate(row) for row in report.rows] == [True, True, False]
+    assert report.graph is report.rows[1].graph and report.rows[2].trade.kept == ()
 
 
 @pytest.mark.needs("builder")

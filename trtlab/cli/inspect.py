@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
         fields = {"kind": "plan", **fields}
     else:
         info = describe(args.file)
-        text, fields = str(info), {"kind": "onnx", **asdict(info)}
+        text, fields = f"{info}\nprecision  {info.precision}", {"kind": "onnx", **asdict(info)}
     if args.json:
         say_json(fields)
     else:

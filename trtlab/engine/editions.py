@@ -46,6 +46,11 @@ class Edition:
         return self.rtx or self.release >= (10, 0)
 
     @property
+    def newest_opset(self) -> int | None:
+        """For 8.6, whose parser takes any opset, and silently misreads what is newer than this."""
+        return None if self.strongly_typed else 17
+
+    @property
     def insists_on_tf32(self) -> bool:
         """Whether it multiplies in TF32 even when the flag is cleared, as RTX 1.6 does."""
         return self.rtx and self.release < (1, 7)

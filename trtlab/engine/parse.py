@@ -8,6 +8,7 @@ import onnx
 from trtlab.engine.capabilities import require
 from trtlab.engine.editions import edition, network_flags, tensorrt
 from trtlab.engine.log import listening, logger
+from trtlab.engine.old_parser import for_parser
 from trtlab.files.errors import GpuError, ModelError
 from trtlab.graph.load import ModelSource, load_model, model_bytes
 
@@ -37,7 +38,8 @@ class Refusal:
 
 
 def _explain(error: Any, model: onnx.ModelProto) -> Refusal:
-    said = f"{error.code().name}: {error.desc().strip()}"
+    code = str(error.code()).rpartition(".")[2]  # in 8.6, its `name` is a method
+    said = f"{code}: {error.desc().strip()}"
     if not 0 <= error.node() < len(model.graph.node):
         return Refusal(None, said)
     node = model.graph.node[error.node()]
@@ -64,7 +66,7 @@ def _try_parse(model: onnx.ModelProto, typed: bool = True) -> tuple[Parsed, list
             ) from None
         network = builder.create_network(network_flags(typed))
         parser = trt.OnnxParser(network, logger())
-        if parser.parse(model_bytes(model)):
+        if parser.parse(model_bytes(for_parser(model))):
             return Parsed(builder, network, parser), []
     found = [_explain(parser.get_error(n), model) for n in range(parser.num_errors)]
     return Parsed(builder, network, parser), found or [Refusal(None, log.quote().strip())]

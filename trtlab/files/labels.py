@@ -103,7 +103,7 @@ def _label_column(
     above: list[list[str]], rows: list[list[str]], taken: int | None
 ) -> list[str] | None:
     """The column that the header calls the label, or the only one that could be."""
-    columns = [n for n in range(len(rows[0])) if n != taken]
+    columns = [n for n in range(len(rows[0])) if n != taken and any(row[n] for row in rows)]
     named = [n for n in columns if above and _HEADING.fullmatch(above[-1][n].lower())]
     numeric = [n for n in columns if all(_WHOLE.fullmatch(row[n]) for row in rows)]
     for found in (named, [n for n in named if n in numeric], columns, numeric):
@@ -165,9 +165,7 @@ def _in_order(table: list[list[str]], classes: int | None) -> Array:
         n for n, row in enumerate(table[:20]) if any(_HEADING.fullmatch(c.lower()) for c in row)
     ]
     numeric = (n for n, row in enumerate(table[:20]) if any(_WHOLE.fullmatch(cell) for cell in row))
-    first = next(numeric, None)
-    headed = [n for n in headed if first is None or n <= first]
-    start = headed[-1] + 1 if headed else first or 0
+    start = headed[-1] + 1 if headed else next(numeric, 0)
     if start == len(table):
         raise DataError("It has a header, and no labels.")
     return _classes_in(table[:start], table[start:], None, classes)

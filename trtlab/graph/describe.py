@@ -47,7 +47,6 @@ class ModelInfo:
 
     def __str__(self) -> str:
         rows = [("producer", self.producer), ("opset", str(self.opset))]
-        rows += [("precision", self.precision)]
         rows += [("input", str(spec)) for spec in self.inputs]
         rows += [("output", str(spec)) for spec in self.outputs]
         rows += [("operators", ", ".join(f"{n} {op}" for op, n in self.operators.items()))]

@@ -108,7 +108,7 @@ def _size_after(node: NodeProto, sizes: list[float]) -> float:
     if node.op_type in _BOUNDED or not sizes:
         return 1
     if node.op_type in ("Mul", *PRODUCTS):
-        return math.prod(sizes[:2])
+        return max([math.prod(sizes[:2]), *sizes[2:]])
     if node.op_type in ("Div", "Reciprocal"):
         return math.prod(sizes[:-1]) / (sizes[-1] or 1)
     if node.op_type == "Sqrt":
@@ -150,11 +150,17 @@ def _loses_a_value(wiring: Wiring, name: str) -> bool:
 
 def delicate(wiring: Wiring) -> set[str]:
     """Operators that round, rank, accumulate or take coordinates, and so magnify a small change."""
+    found = {node.name for node in wiring.nodes if node.op_type in _DELICATE}
     # Attention's fourth output is its masked scores.
-    scoring = [
-        node for node in wiring.nodes if node.op_type == "Attention" and any(node.output[3:])
-    ]
-    return _names(scoring) | {node.name for node in wiring.nodes if node.op_type in _DELICATE}
+    found |= {n.name for n in wiring.nodes if n.op_type == "Attention" and any(n.output[3:])}
+    # These cancel an input's offset, whatever its size, and leave only what rounding spared.
+    for node in wiring.after(wiring.inputs, lambda _: False).values():
+        other = wiring.maker.get(node.input[-1]) if node.op_type == "Sub" else None
+        if other and other.op_type.startswith("Reduce") and other.input[0] == node.input[0]:
+            found |= {node.name, other.name}
+        elif node.op_type in ("Softmax", "LogSoftmax"):
+            found.add(node.name)
+    return found
 
 
 def bookkeeping(wiring: Wiring) -> set[str]:

@@ -1,0 +1,66 @@
+"""`build`'s precision flags."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import trtlab
+from trtlab.engine.editions import edition
+
+pytestmark = pytest.mark.needs("builder")
+QUICK = "--builderOptimizationLevel=1"
+DIGITS = [f"--onnx={trtlab.DIGIT_MODEL}", "--shapes=image:8x1x28x28", QUICK]
+
+
+@pytest.fixture
+def island(text_model, saved, tmp_path):
+    np.save(tmp_path / "loud.npy", np.full((10, 8), 300.0))
+    text = (
+        "(float[4,8] x) => (float[4,8] y) { square = Mul(x, x) root = Sqrt(square) y = Relu(root) }"
+    )
+    return [f"--onnx={saved(text_model(text))}", QUICK]
+
+
+def test_without_data_it_says_that_nothing_was_checked(cli, island):
+    result = cli("build", *island, "--fp16", "--keepFloat=square, root")
+    assert "in FP32    asked for: square, root" in result.out
+    assert result.status == 0 and "nothing was checked" in result.out
+
+
+def test_with_data_it_cures_the_overflow_and_compares(cli, island):
+    result = cli("build", *island, "--fp16", "--data=loud.npy")
+    assert "FP16's limit or past it: square, root" in result.out
+    assert (
+        result.status == 0 and "relative error 0," in result.out and "on 10 samples" in result.out
+    )
+
+
+def test_an_error_over_the_limit_fails_and_the_plan_is_still_saved(cli, digits, tmp_path):
+    np.save(tmp_path / "d.npy", digits.images[:20])
+    result = cli("build", *DIGITS, "--fp16", "--data=d.npy", "--maxError=1e-9", "--saveEngine=p")
+    assert result.status == 1 and "FAILED" in result.out and (tmp_path / "p").exists()
+
+
+def test_int8_with_fp16_from_a_folder(cli, digits, tmp_path):
+    if "int8" not in edition().needs_offered:
+        pytest.skip("this edition builds no INT8")
+    for n, image in enumerate(digits.images[:20]):
+        Image.fromarray((255 * image[0]).astype(np.uint8)).save(tmp_path / f"{n}.png")
+    result = cli("build", *DIGITS, "--int8", "--fp16", "--data=.", "--keepFloat=dense")
+    assert result.status == 0 and "0.0% of answers changed" in result.out
+    assert "asked for: dense" in result.out and "int8\n" in result.out
+
+
+@pytest.mark.parametrize(
+    ("flags", "phrase"),
+    [
+        (["--keepFloat=root"], "Add --fp16"),
+        (["--fp16", "--keepFloat=rot"], "Did you mean root"),
+        (["--mean=0.5"], "Add --data"),
+        (["--data=loud.npy", "--mean=0.5"], "folder of pictures"),
+        (["--data=loud.npy", "--saveEngine=loud.npy"], "would be lost"),
+        (["--fp16", "--maxError=0.1"], "needs --data"),
+    ],
+)
+def test_flags_that_could_not_act_are_refused(cli, island, flags, phrase):
+    assert cli("build", *island, *flags).refused(phrase)

@@ -1,0 +1,28 @@
+import numpy as np
+import pytest
+
+from trtlab.graph.examples import pass_through
+from trtlab.measure.judge import Judge
+
+SCORES = np.array([[3, 4], [4, 3], [0, 5], [5, 0], [3, 4]], np.float32)
+
+
+def test_each_measure_counts_every_sample_once():
+    judge = Judge(pass_through(["N", 2]), {"x": SCORES}, np.array([1, 0, 1, 1, 1]), batch_size=2)
+    found = judge(lambda feed: {"y": np.where(feed["x"][:, :1] == 3, [[4.0, 3.0]], feed["x"])})
+    assert judge.own.top1 == 0.8
+    assert (found.changed, found.top1, found.worst_batch) == (0.4, 0.4, 2)
+    assert found.error == pytest.approx((4 / 125) ** 0.5)
+    assert found.cosine == pytest.approx((3 + 2 * 24 / 25) / 5)
+
+
+def test_nan_is_a_changed_answer_and_an_infinite_error():
+    found = Judge(pass_through(["N", 2]), {"x": SCORES})(lambda feed: {"y": feed["x"] * np.nan})
+    assert (found.error, found.changed, found.cosine) == (np.inf, 1, 0)
+
+
+def test_padding_is_left_out_of_an_embedding(text_model):
+    model = text_model("(float[N,2,2] x, int64[N,2] mask) => (float[N,2,2] y) { y = Relu(x) }")
+    judge = Judge(model, {"x": SCORES[None, :2], "mask": np.array([[1, 0]])})
+    found = judge(lambda feed: {"y": feed["x"] * [[[1], [-9]]]})
+    assert (found.cosine, found.changed) == (1, None) and found.error > 1

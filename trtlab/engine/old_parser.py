@@ -1,0 +1,51 @@
+"""What TensorRT 8.6's parser misreads in a newer model, and doesn't say."""
+
+import warnings
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from trtlab.engine.editions import edition
+from trtlab.files.errors import ModelError
+from trtlab.graph.describe import opset_of
+from trtlab.graph.load import copy_model
+from trtlab.graph.wiring import all_graphs, all_nodes
+
+
+def for_parser(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The model in a spelling that this edition reads rightly. Its nodes keep their places.
+
+    From opset 18 a reduction's axes are an input. 8.6 ignores that, and reduces every axis.
+    """
+    newest = edition().newest_opset
+    if newest is None or opset_of(model) <= newest:
+        return model
+    warnings.warn(
+        f"{edition()} knows opsets up to {newest}, and ignores options that are newer. This model's "
+        f"is {opset_of(model)}: check the engine with --data, or export with opset {newest}.",
+        stacklevel=2,
+    )
+    model = copy_model(model)
+    nodes = list(all_nodes(model.graph))
+    constants = {w.name: w for graph in all_graphs(model.graph) for w in graph.initializer}
+    constants |= {
+        n.output[0]: helper.get_attribute_value(n.attribute[0])
+        for n in nodes
+        if n.op_type == "Constant"
+    }
+    for node in nodes:
+        if (
+            node.op_type.startswith("Reduce")
+            and node.op_type != "ReduceSum"
+            and any(node.input[1:])
+        ):
+            if (axes := constants.get(node.input.pop())) is None:
+                raise ModelError(
+                    f"{edition()} would ignore the axes of {node.op_type} node {node.name!r}, which "
+                    f"are computed. Export with opset {newest}, or use a later TensorRT."
+                )
+            values = numpy_helper.to_array(axes) if isinstance(axes, onnx.TensorProto) else axes
+            if listed := np.ravel(values).tolist():
+                node.attribute.append(helper.make_attribute("axes", listed))
+    return model
