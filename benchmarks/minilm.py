@@ -1,48 +1,85 @@
-"""MiniLM's sentence embeddings in an FP16 engine, against ONNX Runtime's FP32.
+"""MiniLM in FP16 at 32x128 on the GPU, as it comes and tuned by hand. See peer.py.
 
-    python -m benchmarks.minilm [model.onnx tokenizer.json]
+    python -m benchmarks.minilm MODELS [NAME ...]
 
-The sentences are the lessons' own prose, joined in runs so that the long lengths are filled.
+MODELS is export.py's folder. The engine's layers show two costs: GELU's erf, and three kernels a
+block that only add attention's biases. The tuned graphs are this model's own; trtlab rewrites none.
 """
 
-import re
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import onnx
+import onnx_graphsurgeon as gs
 
 import trtlab
-from trtlab.course.exercises.deploying import mean_pool, worst_cosine
-from trtlab.course.workbook import shipped_notebook, source_of
-from trtlab.study.digits import QUICK
-from trtlab.study.minilm import download_minilm, tokenize
+from benchmarks.common import replay_ms
+from trtlab.engine.capabilities import available
+from trtlab.graph.surgery import close_graph, tidy
+from trtlab.measure.judge import Judge
 
 
-def passages() -> list[str]:
-    cells = shipped_notebook("06_dynamic_batching")["cells"]
-    prose = " ".join(source_of(cell) for cell in cells if cell["cell_type"] == "markdown")
-    sentences = re.findall(r"[A-Z][^.?#*]{20,}[.?]", " ".join(prose.split()))
-    return [" ".join(sentences[n : n + 8 - n % 8]) for n in range(32)]
+def constant(node: Any) -> Any:
+    """A node's weight, as its own copy."""
+    (index,) = (n for n, tensor in enumerate(node.inputs) if isinstance(tensor, gs.Constant))
+    node.inputs[index] = gs.Constant(f"{node.name}.own", node.inputs[index].values.copy())
+    return node.inputs[index].values
 
 
-def plan_for(model: Path) -> trtlab.Plan:
-    profile = {spec.name: [(1, 8), (8, 64), (32, 128)] for spec in trtlab.describe(model).inputs}
-    return trtlab.build(trtlab.to_fp16(model), profiles=[profile], settings=QUICK)
+def tanh_gelu(graph: Any) -> None:
+    """GELU's tanh approximation, which the GPU has an instruction for."""
+    for node in [node for node in graph.nodes if node.op == "Erf"]:
+        x, last = node.i().inputs[0], node.o().o().o()
+        graph.nodes.append(
+            gs.Node("Gelu", node.name, {"approximate": "tanh"}, [x], [last.outputs.pop()])
+        )
 
 
-def main(model: Path, tokenizer: Path) -> None:
-    reference = trtlab.Reference(model)
-    with trtlab.Runner(plan_for(model)) as runner:
-        print(runner.source)
-        for batch in (1, 8, 32):
-            for length in (16, 64, 128):
-                feed = tokenize(tokenizer, passages()[:batch], length)
-                outputs = [
-                    run(feed)["last_hidden_state"].astype(np.float64) for run in (runner, reference)
-                ]
-                cosine = worst_cosine(*(mean_pool(y, feed["attention_mask"]) for y in outputs))
-                print(f"{batch}x{length}: worst cosine {cosine:.6f}")
+def fold_biases(graph: Any) -> None:
+    """Softmax ignores the keys' bias, and its weights sum to 1, so the values' bias moves on."""
+    nodes = {node.name: node for node in graph.nodes}
+    for block in (f"/encoder/layer.{n}/attention/" for n in range(6)):
+        key, value = (nodes[f"{block}self/{part}/Add"] for part in ("key", "value"))
+        bias = constant(nodes[f"{block}output/dense/Add"])
+        bias += constant(value) @ constant(nodes[f"{block}output/dense/MatMul"])
+        for node in (key, value):
+            node.op, node.inputs = (
+                "Identity",
+                [t for t in node.inputs if isinstance(t, gs.Variable)],
+            )
+
+
+TUNINGS = {
+    "plain": (),
+    "gelu": (tanh_gelu,),
+    "biases": (fold_biases,),
+    "both": (tanh_gelu, fold_biases),
+}
+
+
+def main(models: str, *names: str) -> None:
+    model = onnx.load(Path(models, "minilm.onnx"))
+    feed = {name: x[:32] for name, x in np.load(Path(models, "minilm.npz")).items()}
+    judge = Judge(model, feed, batch_size=32)
+    for name in names or TUNINGS:
+        tuned = tidy(model)
+        if tanh_gelu in TUNINGS[name]:
+            tuned = onnx.version_converter.convert_version(tuned, 20)
+        graph = gs.import_onnx(tuned)
+        for step in TUNINGS[name]:
+            step(graph)
+        half = trtlab.to_fp16(close_graph(graph, like=tuned))
+        if not available("gpu"):
+            print(f"{name}: on the CPU, {judge(trtlab.Reference(half))}")
+            continue
+        with trtlab.Runner(trtlab.build(half, {n: x.shape for n, x in feed.items()})) as runner:
+            print(
+                f"{runner.source}: {name}: {judge(runner)}; {replay_ms(runner, feed):.4f} ms",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":
-    main(*(map(Path, sys.argv[1:]) if sys.argv[1:] else download_minilm()))
+    main(*sys.argv[1:])

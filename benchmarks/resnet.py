@@ -1,63 +1,39 @@
-"""ResNet-18 through our FP16 and Q/DQ conversions, against PyTorch. See resnet_pytorch.py.
+"""ResNet-18 on the GPU: the report's choice at batch 128, and FP16 at batch 1. See peer.py.
 
-    python -m benchmarks.resnet resnet18.onnx pytorch.json
+    python -m benchmarks.resnet MODELS PHOTOS report|single [OPTIMIZATION_LEVEL]
 
-Both sides are timed alike: inputs on the GPU, and a wall clock around one call and its wait.
+MODELS is export.py's folder. PHOTOS has pictures, and a labels.csv of ImageNet's classes.
 """
 
-import json
 import sys
-from collections import Counter
 from pathlib import Path
 
-import numpy as np
-
 import trtlab
-from benchmarks.common import median_ms
-from trtlab.engine.cuda_graph import CudaGraph
+from benchmarks.common import IMAGENET, replay_ms
 from trtlab.engine.runtime import engine_layers
-from trtlab.measure.comparison import relative_error
-from trtlab.study.digits import QUICK
-
-IMAGES = np.random.default_rng(0).random((128, 3, 224, 224), np.float32)
+from trtlab.graph.batching import fill_batch
+from trtlab.views.verdict import method_rows, precision_rows, verdict
 
 
-def plan_for(model: str, precision: str, batch: int) -> trtlab.Plan:
-    if precision == "fp16":
-        graph = trtlab.to_fp16(model)
+def main(models: str, photos: str, part: str, level: str = "3") -> None:
+    model, settings = Path(models, "resnet18.onnx"), trtlab.Settings(optimization_level=int(level))
+    data, labels = trtlab.read_samples(photos, model, labels=Path(photos, "labels.csv"), **IMAGENET)
+    feed = fill_batch(data, 128 if part == "report" else 1)
+    shapes = {"image": feed["image"].shape}
+    if part == "report":
+        budget = trtlab.Budget(error=0.1, top1_drop_points=1)
+        report = trtlab.study_model(model, shapes, data, labels, budget=budget, settings=settings)
+        print(precision_rows(report), method_rows(report.rows[-1]), verdict(report), sep="\n")
+        built = [row for row in report.rows if row.points]  # so these come from the engine cache
+        plans = [trtlab.build(r.graph, profiles=[report.profile], settings=settings) for r in built]
     else:
-        graph = trtlab.to_qdq(model, trtlab.calibrate(model, IMAGES[:8], "minmax").ranges)
-    return trtlab.build(graph, {"image": IMAGES[:batch].shape}, settings=QUICK)
-
-
-def call_ms(model: str, precision: str, batch: int) -> float:
-    plan = plan_for(model, precision, batch)
-    with trtlab.Runner(plan) as runner, runner.staged(IMAGES[:batch]):
-        error = relative_error(
-            runner(IMAGES[:batch])["logits"][:1], trtlab.Reference(model)(IMAGES[:1])["logits"]
-        )
-        graph = CudaGraph(runner.stream, runner.compute)
-        ms = median_ms(lambda: (graph.launch(), runner.stream.synchronize()), 200, 50)
-        graph.free()
-    kinds = Counter(f"{layer.reads} to {layer.writes}" for layer in engine_layers(plan))
-    print(
-        f"{runner.source}: {precision}, batch {batch}: {ms:.3f} ms, error {error:.2g}; "
-        f"layers {dict(kinds)}"
-    )
-    return ms
-
-
-def main(model: str, baseline: str) -> None:
-    one, many, int8 = (
-        call_ms(model, *case) for case in (("fp16", 1), ("fp16", 128), ("int8", 128))
-    )
-    pytorch = json.loads(Path(baseline).read_text())
-    print(f"PyTorch: {pytorch}")
-    print(
-        f"FP16 against PyTorch: {pytorch['1'] / one:.2f}x at batch 1, "
-        f"{pytorch['128'] / many:.2f}x at 128"
-    )
-    print(f"INT8 against FP16: {many / int8:.2f}x")
+        plans = [trtlab.build(trtlab.to_fp16(model), shapes, settings=settings)]
+    for plan in plans:
+        with trtlab.Runner(plan) as runner:
+            print(
+                f"{runner.source}: {plan.origin.precision}, {shapes}: {replay_ms(runner, feed):.4f} ms"
+            )
+        print(f"  {len(engine_layers(plan))} layers")
 
 
 if __name__ == "__main__":

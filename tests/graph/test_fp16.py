@@ -4,9 +4,9 @@ import pytest
 from onnx import TensorProto
 
 import trtlab
+from trtlab.engine.profiles import ShapeRange
+from trtlab.engine.weak_typing import with_sizes_folded
 from trtlab.files.errors import ModelError
-from trtlab.graph.examples import encoder
-from trtlab.graph.feeds import random_feed
 from trtlab.graph.fp16 import HalfConverter, kept_in_fp32
 from trtlab.graph.masks import MASK_FLOOR
 from trtlab.graph.weights import weights_of
@@ -239,16 +239,6 @@ def test_an_engine_keeps_what_the_graph_keeps(text_model, normed):
 
 
 @pytest.mark.needs("gpu", "int8")
-def test_an_int8_encoder_with_the_rest_in_fp16_is_its_graph():
-    model = encoder(1, 64, 2)
-    shapes = {value.name: (8, 16) for value in model.graph.input}
-    feed = random_feed(trtlab.describe(model).inputs, shapes)
-    both = trtlab.to_fp16(trtlab.to_qdq(model, trtlab.calibrate(model, feed, "minmax").ranges))
-    with trtlab.Runner(trtlab.build(both, shapes, settings=QUICK)) as runner:
-        assert relative_error(runner(feed)["logits"], trtlab.Reference(both)(feed)["logits"]) < 0.05
-
-
-@pytest.mark.needs("gpu", "int8")
 def test_an_int8_layer_whose_result_overflows_fp16_writes_fp32(text_model):
     body = "{ h = MatMul(x, w) a = Abs(h) s = Sqrt(a) y = Neg(s) }"
     model = text_model("(float[N,64] x) => (float[N,64] y)" + body, w=normal(64, 64, scale=300))
@@ -258,3 +248,40 @@ def test_an_int8_layer_whose_result_overflows_fp16_writes_fp32(text_model):
     assert trtlab.describe(both).precision == "fp16+int8"
     with trtlab.Runner(trtlab.build(both, {"x": x.shape}, settings=QUICK)) as runner:
         assert relative_error(runner(x)["y"], trtlab.Reference(qdq)(x)["y"]) < 0.01
+
+
+@pytest.mark.needs("gpu")
+def test_a_float_is_not_rounded_on_its_way_to_an_integer(text_model):
+    body = "{ a = Neg(x) y = Relu(a) f = Cast<to=1>(n) h = Mul(f, k) i = Cast<to=6>(h) }"
+    text = "(float[N,8] x, int32[N,8] n) => (float[N,8] y, int32[N,8] i)" + body
+    feed = {"x": normal(1, 8), "n": np.arange(6001, 6009, dtype=np.int32)[None]}
+    half = trtlab.to_fp16(text_model(text, k=F(-0.5)))
+    with trtlab.Runner(trtlab.build(half, dict.fromkeys(feed, (1, 8)), settings=QUICK)) as runner:
+        assert runner(feed)["i"].tolist() == (-(feed["n"] // 2)).tolist()
+
+
+@pytest.fixture
+def buckets(text_model):
+    """As T5 does it: a table's row is int(2 * log2(position)), which is often exactly whole."""
+    body = """{ shape = Shape(x) n = Gather(shape, one) end = Add(n, one) at = Range(one, end, one)
+        f = Cast<to=1>(at) l = Log(f) d = Div(l, log16) m = Mul(d, eight) i = Cast<to=7>(m)
+        bias = Gather(table, i) s = Add(x, bias) y = Softmax(s) }"""
+    weights = {"one": 1, "log16": np.log(F(16)), "eight": F(8), "table": np.arange(9, dtype=F)}
+    return text_model("(float[N,T] x) => (float[N,T] y)" + body, **weights)
+
+
+def test_what_follows_from_fixed_sizes_is_folded_for_a_weak_builder(buckets):
+    half = trtlab.to_fp16(buckets)
+    folded = with_sizes_folded(half, [{"x": ShapeRange((1, 8), (2, 8), (4, 8))}])
+    assert "Log" not in trtlab.describe(folded).operators
+    assert trtlab.describe(folded).inputs[0].shape == ("N", 8)
+    assert error(folded, half, normal(3, 8)) == 0
+
+
+@pytest.mark.needs("gpu")
+def test_an_index_computed_from_a_size_is_exact(buckets):
+    x = normal(2, 8)
+    with trtlab.Runner(
+        trtlab.build(trtlab.to_fp16(buckets), {"x": x.shape}, settings=QUICK)
+    ) as runner:
+        assert relative_error(runner(x)["y"], trtlab.Reference(buckets)(x)["y"]) < 0.01

@@ -80,7 +80,7 @@ def test_a_refusal_names_the_editions_that_can(monkeypatch, found, precision):
 
 
 @pytest.mark.needs("gpu")
-@pytest.mark.filterwarnings("ignore:.*knows opsets")
+@pytest.mark.filterwarnings("ignore:.*newer than opset")
 def test_a_reduction_of_opset_18_keeps_its_axes(text_model):
     body = "{ m = ReduceMean(x, axes) y = Sub(x, m) }"
     model, x = text_model(SQUARE + body, 18, axes=[-1]), WEIGHTS[:16].astype("f")

@@ -26,10 +26,11 @@ from trtlab.quant.audit import audit_scales
 from trtlab.quant.cache import read_cache
 from trtlab.quant.precisions import INT8
 from trtlab.study.calibration import calibrate
-from trtlab.tune.half import to_fp16, tolerance_for
+from trtlab.tune.half import TOLERANCE, to_fp16
 from trtlab.tune.samples import MOST_CALIBRATED
 
 FLAGS = ("fp16", "int8", "calib", "keepFloat", "data", "mean", "std", "maxError")
+_QUANTIZED_TOLERANCE = 0.1
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -126,7 +127,10 @@ def check(
         why = "no profile takes the samples' shape" if runs_here else "it can't run here"
         reference = Reference(converted)
         found, source = judge(reference), f"{reference.source}; not the engine, since {why}"
-    limit = tolerance_for(converted) if max_error is None else max_error
+    usual = (
+        _QUANTIZED_TOLERANCE if any(p.quantized for p in precisions_in(converted)) else TOLERANCE
+    )
+    limit = usual if max_error is None else max_error
     lines = [f"checked    {found}, on {judge.count:,} samples ({source})"]
     if found.error > limit:
         lines.append(f"FAILED     the error is over {limit:g}. `trtlab report` looks for a cure.")

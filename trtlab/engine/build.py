@@ -20,7 +20,7 @@ from trtlab.engine.plans import Origin, Plan
 from trtlab.engine.profiles import Profile, ProfileLike, Shapes, check_profile, exact_profile
 from trtlab.engine.progress import Progress, make_monitor
 from trtlab.engine.timing_cache import attach_timing_cache, save_timing_cache
-from trtlab.engine.weak_typing import obey_types
+from trtlab.engine.weak_typing import obey_types, with_sizes_folded
 from trtlab.files.errors import (
     BuildCancelled,
     ModelError,
@@ -98,11 +98,13 @@ def _configure(parsed: Parsed, profiles: Sequence[Profile], settings: Settings) 
 def _build_now(
     model: onnx.ModelProto, profiles: Sequence[Profile], settings: Settings, progress: Progress
 ) -> Plan:
-    parsed = parse(model)
+    weak = not edition().strongly_typed
+    given = with_sizes_folded(model, profiles) if weak else model
+    parsed = parse(given)
     with listening() as log:
         config = _configure(parsed, profiles, settings)
-        if not edition().strongly_typed:
-            obey_types(model, parsed.network, config)
+        if weak:
+            obey_types(given, parsed.network, config)
         cache = attach_timing_cache(config, settings.timing_cache)
         if "progress" in edition().needs_offered:
             config.progress_monitor = monitor = make_monitor(progress)  # noqa: F841 (kept alive)

@@ -4,34 +4,88 @@ TensorRT 8.6 uses FP16 or INT8 only if a flag allows it. Once it may use FP16, i
 hints, and runs any layer in FP16 that is faster so, unless that layer's precision is set.
 """
 
+import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import onnx
+import onnx_graphsurgeon as gs
 
-from trtlab.engine.editions import tensorrt
+from trtlab.engine.editions import edition, tensorrt
+from trtlab.engine.profiles import Profile
+from trtlab.files.text import listing
 from trtlab.graph.fp16 import kept_in_fp32, quantized_region
+from trtlab.graph.hazards import bookkeeping
 from trtlab.graph.precision import is_qdq, precisions_in
-from trtlab.graph.surgery import tidy
+from trtlab.graph.surgery import close_graph, explain_failure, tidy
 from trtlab.graph.wiring import PRODUCTS, Wiring
 from trtlab.quant.precisions import FP16
 
+FLOAT = onnx.TensorProto.FLOAT
 _UNPINNED = ("CAST", "IDENTITY", "CONSTANT", "SHAPE", "QUANTIZE", "DEQUANTIZE")
-"""Kinds of layer that compute nothing. A precision set on one can fail the build."""
+"""Kinds of layer that compute nothing. An output type set on one can fail the build."""
 
 
-def _float_results(model: onnx.ModelProto) -> tuple[set[str], set[str]]:
-    """The tensors to compute in FP32, and those to compute in INT8 but write in FP32."""
+def _truncations(wiring: Wiring) -> list[onnx.NodeProto]:
+    """The casts from FP32 to an integer."""
+    integers = (onnx.TensorProto.INT32, onnx.TensorProto.INT64)
+    casts = (node for node in wiring.nodes if node.op_type == "Cast")
+    return [
+        node
+        for node in casts
+        if wiring.types.get(node.input[0]) == FLOAT and wiring.types.get(node.output[0]) in integers
+    ]
+
+
+def _computed_indices(model: onnx.ModelProto) -> list[str]:
+    """The truncations of floats that are computed from sizes and positions."""
+    wiring = Wiring(model)
+    sums = bookkeeping(wiring)
+    makers = {node.name: wiring.maker.get(node.input[0]) for node in _truncations(wiring)}
+    return [name for name, maker in makers.items() if maker and maker.name in sums]
+
+
+def with_sizes_folded(model: onnx.ModelProto, profiles: Sequence[Profile]) -> onnx.ModelProto:
+    """An FP16 model in which what follows from the fixed sizes is worked out beforehand.
+
+    With FP16 allowed, 8.6 gets such floats a little wrong whatever their layers' precision, and
+    what should be 2.0 is truncated to 1. T5 finds its position biases that way.
+    """
+    if FP16 not in precisions_in(model, casts=True) or not _computed_indices(typed := tidy(model)):
+        return model
+    for value in typed.graph.input:
+        shapes = [shape for profile in profiles for shape in profile.get(value.name, ())]
+        for axis, sizes in zip(
+            value.type.tensor_type.shape.dim, zip(*shapes, strict=True), strict=False
+        ):
+            if len(set(sizes)) == 1:
+                axis.dim_value = sizes[0]
+    with explain_failure("folded for its sizes"):
+        del typed.graph.value_info[:]
+        graph = gs.import_onnx(onnx.shape_inference.infer_shapes(typed, data_prop=True))
+        folded = tidy(close_graph(graph.fold_constants(), like=typed))
+    if left := _computed_indices(folded):
+        warnings.warn(
+            f"In FP16, {edition()} may be off by one in {listing(left, 3)}. Check the engine's "
+            "results, or give the sizes that they depend on no range.",
+            stacklevel=2,
+        )
+    return folded
+
+
+def _float_results(model: onnx.ModelProto) -> tuple[set[str], set[str], set[str]]:
+    """The results to compute in FP32; to compute in INT8 and write in FP32; to truncate from it."""
     wiring = Wiring(tidy(model))
     region, kept = quantized_region(wiring), kept_in_fp32(model) or {}
     computed: set[str] = set()
     written: set[str] = set()
     for node in wiring.nodes:
-        results = [n for n in node.output if wiring.types.get(n) == onnx.TensorProto.FLOAT]
+        results = [name for name in node.output if wiring.types.get(name) == FLOAT]
         if node.name not in region:
             computed.update(results)
         elif node.name in kept and not is_qdq(node):
             (written if node.op_type in PRODUCTS else computed).update(results)
-    return computed, written
+    return computed, written, {node.output[0] for node in _truncations(wiring)}
 
 
 def obey_types(model: onnx.ModelProto, network: Any, config: Any) -> None:
@@ -42,7 +96,7 @@ def obey_types(model: onnx.ModelProto, network: Any, config: Any) -> None:
     if FP16 not in precisions:
         return
     config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
-    computed, written = _float_results(model)
+    computed, written, truncated = _float_results(model)
     results = {name for node in model.graph.node for name in node.output}
     # A node may become several layers, of which only the last bears the name of its result.
     result = ""
@@ -52,7 +106,9 @@ def obey_types(model: onnx.ModelProto, network: Any, config: Any) -> None:
             continue
         tensor = layer.get_output(0)
         result = tensor.name if tensor.name in results else result
-        if tensor.dtype == trt.float32 and layer.type.name not in _UNPINNED:
+        if tensor.name in truncated:
+            layer.precision = trt.float32
+        elif tensor.dtype == trt.float32 and layer.type.name not in _UNPINNED:
             if result in computed:
                 layer.precision = trt.float32
             if result in computed or tensor.name in written:

@@ -153,3 +153,16 @@ def to_qdq(
     model = load_model(source)
     converter = Int8Converter(model, keep_float)
     return checked(converter.convert(ranges, converter.usable(ranges)), model, "quantized")
+
+
+def without_pairs(source: ModelSource) -> onnx.ModelProto:
+    """A quantized model with its Q/DQ pairs taken out again. Weights stored small stay so."""
+    model = tidy(source)
+    makers = {name: node for node in model.graph.node for name in node.output}
+    for node in model.graph.node:
+        earlier = makers.get(node.input[0]) if node.op_type == "DequantizeLinear" else None
+        if earlier is not None and earlier.op_type == "QuantizeLinear":
+            node.CopyFrom(
+                onnx.helper.make_node("Identity", earlier.input[:1], node.output, node.name)
+            )
+    return model

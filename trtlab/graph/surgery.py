@@ -12,7 +12,7 @@ import onnxruntime
 
 from trtlab.files.errors import ModelError, TrtlabError
 from trtlab.files.text import did_you_mean
-from trtlab.graph.describe import opset_of
+from trtlab.graph.describe import model_inputs, opset_of
 from trtlab.graph.load import ModelSource, copy_model, load_model
 from trtlab.graph.wiring import all_graphs, all_nodes
 
@@ -45,7 +45,9 @@ def modernize(source: ModelSource) -> onnx.ModelProto:
             model = onnx.inliner.inline_local_functions(model)
     if 0 < opset_of(model) < OPSET:
         with explain_failure(f"converted from opset {opset_of(model)}"):
-            model = onnx.version_converter.convert_version(model, OPSET)
+            before, model = model, onnx.version_converter.convert_version(model, OPSET)
+            if model_inputs(model) != model_inputs(before):
+                raise ValueError("That would change its inputs.")
     weights = {tensor.name for tensor in model.graph.initializer}
     inputs = [value for value in model.graph.input if value.name not in weights]
     del model.graph.input[:]

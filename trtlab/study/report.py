@@ -125,6 +125,15 @@ class _Study:
             self.measure(row, checked(graph, self.model, f"converted to {row.precision.upper()}"))
             if hopeless or self.report.accurate(row) or attempt == _MOST_BUILDS - 1:
                 break
+            if (
+                row.points
+                and (row.error or 0) > 3 * (expected := search.trial(chosen).error) + 0.01
+            ):
+                message = (
+                    f"The engine is far from its graph, whose error on the CPU is {expected:.2g}."
+                )
+                warnings.warn(f"{message} Try another edition of TensorRT.", stacklevel=1)
+                break
             count = search.fewest(self.meets, at_least=chosen + 2**attempt)
         if len(search.trials) > 1:
             steps = {len(search.kept(n)): found for n, found in sorted(search.trials.items())}

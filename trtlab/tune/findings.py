@@ -120,7 +120,8 @@ class Report:
         """The recommended row or, if no engine ran, the narrowest that is accurate enough."""
         if any(row.points for row in self.rows):
             return self.choice[0] if self.choice else None
-        return next(filter(self.accurate, reversed(self.rows)), None)
+        accurate = list(filter(self.accurate, reversed(self.rows)))
+        return next(iter([row for row in accurate if row.plan_bytes] or accurate), None)
 
     @property
     def graph(self) -> onnx.ModelProto | None:

@@ -13,25 +13,19 @@ from trtlab.graph.describe import model_inputs
 from trtlab.graph.fp16 import HalfConverter, Kept
 from trtlab.graph.load import ModelSource, load_model
 from trtlab.graph.precision import precisions_in
+from trtlab.graph.qdq import without_pairs
 from trtlab.graph.surgery import checked
 from trtlab.measure.judge import Judge
-from trtlab.quant.precisions import FP16, FP16_MAX
+from trtlab.quant.precisions import FP16_MAX
 from trtlab.quant.ranges import peak
 from trtlab.tune.search import Search
 
 HEADROOM = 2
 """Other inputs will go beyond the samples, so a tensor must fit this many times over."""
 TOLERANCE = 0.01
-QUANTIZED_TOLERANCE = 0.1
-"""In a quantized graph, the smallest rounding can move a value by a whole step."""
 
 _OVERFLOW = f"values over {FP16_MAX / HEADROOM:,.0f}, too near FP16's limit or past it"
 HARMFUL = "among the most harmful on the samples"
-
-
-def tolerance_for(model: onnx.ModelProto) -> float:
-    """The relative error that a conversion is held to."""
-    return QUANTIZED_TOLERANCE if any(p.quantized for p in precisions_in(model)) else TOLERANCE
 
 
 def overflows(converter: HalfConverter, samples: Samples) -> Kept:
@@ -75,17 +69,20 @@ def to_fp16(
     """
     model = load_model(source)
     converter = HalfConverter(model, keep_float)
-    if samples is None:
-        return checked(converter.convert(), model, "converted to FP16")
-    fitted, tolerance = fit_samples(samples, model_inputs(model)), tolerance_for(model)
-    # A graph that is partly half may be ruined already, and then is nothing to agree with.
-    judge = Judge(converter.in_fp32() if FP16 in precisions_in(model) else model, fitted)
-    search = half_search(converter, fitted, judge)
-    count = search.fewest(lambda agreement: agreement.error <= tolerance)
-    if count is None:
-        warnings.warn(
-            f"No choice of FP32 layers brings the relative error within {tolerance}. In FP16 it is "
-            f"{search.trial(0).error:.2g}. Build the original model instead.",
-            stacklevel=2,
-        )
-    return checked(search.graph(count or 0), model, "converted to FP16")
+    if samples is not None:
+        # Through Q/DQ nodes, the least rounding can move a value by a whole step, and hide the rest.
+        quantized = any(precision.quantized for precision in precisions_in(model))
+        smooth = HalfConverter(without_pairs(model)) if quantized else converter
+        # A graph that is partly half may be ruined already, and then is nothing to agree with.
+        original = smooth.in_fp32() if precisions_in(model) else model
+        fitted = fit_samples(samples, model_inputs(model))
+        search = half_search(smooth, fitted, Judge(original, fitted))
+        count = search.fewest(lambda agreement: agreement.error <= TOLERANCE)
+        if count is None:
+            warnings.warn(
+                f"No choice of FP32 layers brings the relative error within {TOLERANCE}. In FP16 it "
+                f"is {search.trial(0).error:.2g}. Build the original model instead.",
+                stacklevel=2,
+            )
+        converter.keep(dict.fromkeys(search.kept(count or 0), HARMFUL) | smooth.kept)
+    return checked(converter.convert(), model, "converted to FP16")

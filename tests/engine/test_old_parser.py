@@ -1,0 +1,61 @@
+"""What is done to a graph before TensorRT 8.6 reads it, and what a later edition makes of one."""
+
+import numpy as np
+import pytest
+
+import trtlab
+from trtlab.engine import old_parser
+from trtlab.engine.editions import Edition, edition
+from trtlab.files.errors import ModelError
+from trtlab.graph.examples import encoder
+from trtlab.graph.feeds import random_feed
+from trtlab.graph.wiring import attribute
+from trtlab.measure.comparison import relative_error
+from trtlab.study.digits import QUICK, digit_model
+
+SHAPES = dict.fromkeys(("input_ids", "attention_mask", "token_type_ids"), (8, 16))
+MEAN = "(float[4,8] x) => (float[4,1] y) { %s y = ReduceMean(x, axes) }"
+
+
+@pytest.fixture
+def as_8_6(monkeypatch):
+    monkeypatch.setattr(old_parser, "edition", lambda: Edition("tensorrt", "8.6.0"))
+
+
+@pytest.fixture(scope="module")
+def int8_encoder():
+    model = encoder(1, 64, 2)
+    feed = random_feed(trtlab.describe(model).inputs, SHAPES)
+    return trtlab.to_fp16(
+        trtlab.to_qdq(model, trtlab.calibrate(model, feed, "minmax").ranges)
+    ), feed
+
+
+def test_a_reductions_axes_become_an_attribute(as_8_6, text_model):
+    with pytest.warns(UserWarning, match="newer than opset 17"):
+        for model in (
+            text_model(MEAN % "", 18, axes=np.array([1])),
+            text_model(MEAN % "axes = Constant<value_ints=[1]>()", 18),
+        ):
+            mean = old_parser.for_parser(model).graph.node[-1]
+            assert (list(mean.input), attribute(mean, "axes")) == (["x"], [1])
+            assert len(model.graph.node[-1].input) == 2
+        with pytest.raises(ModelError, match="would ignore the axes"):
+            old_parser.for_parser(text_model(MEAN % "axes = Neg(one)", 18, one=np.array([1])))
+
+
+@pytest.mark.filterwarnings("error")
+def test_only_int8_attention_with_no_bias_is_warned_of(as_8_6, int8_encoder):
+    with pytest.warns(UserWarning, match="wrong INT8 engine"):
+        old_parser.for_parser(int8_encoder[0])
+    for model in (encoder(1, 64, 2), digit_model("int8")):
+        assert old_parser.for_parser(model) is model
+
+
+@pytest.mark.needs("gpu", "int8")
+def test_an_int8_encoder_with_the_rest_in_fp16_is_its_graph(int8_encoder, request):
+    if not edition().strongly_typed:
+        request.applymarker(pytest.mark.xfail(reason="8.6.0 is 30% off, with or without FP16"))
+    both, feed = int8_encoder
+    with trtlab.Runner(trtlab.build(both, SHAPES, settings=QUICK)) as runner:
+        assert relative_error(runner(feed)["logits"], trtlab.Reference(both)(feed)["logits"]) < 0.05
