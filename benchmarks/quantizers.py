@@ -104,9 +104,7 @@ def main(models: str, who: str) -> None:
         ):
             seconds, precision = time.perf_counter() - began, trtlab.describe(graph).precision
             found = judge(trtlab.Reference(graph))
-            print(
-                f"{label}: {precision}, {int8_products(graph)} of 36 in INT8; {found}; {seconds:.0f} s"
-            )
+            print(f"{label}: {precision}, {int8_products(graph)} of 36; {found}; {seconds:.0f} s")
             began = time.perf_counter()
 
 

@@ -30,9 +30,7 @@ def main(models: str, photos: str, part: str, level: str = "3") -> None:
         plans = [trtlab.build(trtlab.to_fp16(model), shapes, settings=settings)]
     for plan in plans:
         with trtlab.Runner(plan) as runner:
-            print(
-                f"{runner.source}: {plan.origin.precision}, {shapes}: {replay_ms(runner, feed):.4f} ms"
-            )
+            print(f"{runner.source}: {plan.origin.precision}: {replay_ms(runner, feed):.4f} ms")
         print(f"  {len(engine_layers(plan))} layers")
 
 

@@ -44,7 +44,7 @@ def study(path: Path, photos: str) -> None:
     graphs = {"FP16": trtlab.to_fp16(model, samples=samples), "unguarded": unguarded.convert()}
     graphs |= {"FP32": model} if available("gpu") else {"no samples": trtlab.to_fp16(model)}
     for label, graph in graphs.items():
-        kept = f"{len(kept_in_fp32(graph) or ())} nodes kept, {half_share(graph):.0%} of weights in FP16"
+        kept = f"{len(kept_in_fp32(graph) or ())} kept, {half_share(graph):.0%} of weights half"
         print(
             f"{path.stem}, {label}: {kept}; on the CPU, {judge(trtlab.Reference(graph))}",
             flush=True,
@@ -58,9 +58,8 @@ def study(path: Path, photos: str) -> None:
                 )
     if not available("gpu"):
         ranges = trtlab.calibrate(model, samples, "minmax").ranges
-        print(
-            f"  {len(ranges)} ranges; in INT8, {judge(trtlab.Reference(trtlab.to_qdq(model, ranges)))}"
-        )
+        found = judge(trtlab.Reference(trtlab.to_qdq(model, ranges)))
+        print(f"  {len(ranges)} ranges; in INT8, {found}")
 
 
 if __name__ == "__main__":

@@ -106,7 +106,7 @@ def test_class_folders_count_in_sorted_order_or_by_their_numbers(tmp_path, class
     "text",
     [
         "file,label\n2.png,1\n10.png,2\nin/b.png,0\n",
-        "\ufeffMy labels\r\n\r\nLabel;Age;File\r\n1;7;2.PNG\r\n2;7;10.png\r\n;;\r\n0;7;in\\b.png\r\n",
+        "\ufeffMine\r\n\r\nLabel;Age;File\r\n1;7;2.PNG\r\n2;7;10.png\r\n;;\r\n0;7;in\\b.png\r\n",
         "2.png 1\n10.png 2\nb.png 0\nabsent.png 1",
         'id\tclass\n"2"\t1.0\n10\t2.0\nb\t0.0\n',
         "/old/place/2.png,dog\n/old/place/10.png,emu\n/old/place/in/b.png,cat\n",
@@ -152,6 +152,7 @@ def test_a_doubtful_table_is_refused(tmp_path, classifier, text, phrase):
         "Test set, 2024\n\nCLASS\r\n2\r\n0\r\n\r\n1\r\n1",
         ",label\n0,2\n1,0\n2,1\n3,1\n",
         "2.000000000000000000e+00\n0.000000000000000000e+00\n1.0\n1\n",
+        "2E+00\n0E+00\n1.0E+00\n1E+00\n",
         "0 0 1\n1 0 0\n0 1 0\n0 1 0\n",
     ],
 )
@@ -184,3 +185,13 @@ def test_a_large_npy_is_not_read_whole_and_a_bad_sample_is_named(tmp_path):
     assert peak < values.nbytes / 20
     with pytest.raises(DataError, match="sample 1999"):
         np.asarray(rows[1990:])
+
+
+def test_labels_are_not_taken_for_the_names_of_numbered_files(tmp_path, classifier):
+    folder = pictures(tmp_path, "0.png", "1.png", "2.png")
+    (folder / "labels.csv").write_text("1,0.png\n2,1.png\n0,2.png\n")
+    assert trtlab.read_samples(folder, classifier, labels=folder / "labels.csv")[1].tolist() == [
+        1,
+        2,
+        0,
+    ]

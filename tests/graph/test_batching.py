@@ -53,3 +53,8 @@ def test_an_unstated_shape_is_inferred_or_said_to_be_unstated(text_model):
     assert "not stated" in str(trtlab.describe(model).outputs[0])
     with pytest.raises(ShapeError, match="doesn't state the axes of input x"):
         trtlab.Reference(model)(np.ones((4, 8), np.float32))
+
+
+def test_a_list_of_findings_is_joined_end_to_end_though_a_size_equals_the_batch(text_model):
+    model = text_model("(float[N,4] x) => (int64[K,2] y) { t = NonZero(x) y = Transpose(t) }")
+    assert trtlab.Reference(model).run_all(np.ones((4, 4), np.float32), 2)["y"].shape == (16, 2)

@@ -28,7 +28,8 @@ NORMS = {
     "s = Sqrt(e) r = Reciprocal(s) n = Mul(h, r)",
     "one over": "p = Pow(h, two) v = ReduceMean<axes=[-1]>(p) s = Sqrt(v) r = Div(two, s) "
     "n = Mul(r, h)",
-    "power": "p = Pow(h, two) t = ReduceSum(p, last) v = Div(t, two) r = Pow(v, rsqrt) n = Mul(h, r)",
+    "power": "p = Pow(h, two) t = ReduceSum(p, last) v = Div(t, two) "
+    "r = Pow(v, rsqrt) n = Mul(h, r)",
     "moments": "mu = ReduceMean<axes=[-1]>(h) p = Mul(h, h) q = ReduceMean<axes=[-1]>(p) "
     "m2 = Mul(mu, mu) v = Sub(q, m2) e = Max(v, eps) s = Sqrt(e) d = Sub(h, mu) n = Div(d, s)",
     "sum of squares": "v = ReduceSumSquare<axes=[-1]>(h) s = Sqrt(v) n = Div(h, s)",

@@ -61,7 +61,8 @@ def test_bad_data_is_refused(data, phrase):
 
 
 def test_an_infinite_mask_has_no_range_and_stops_nothing(text_model):
-    body = "{ s = MatMul(x, w) b = Greater(x, zero) m = Where(b, s, low) p = Softmax(m) y = MatMul(p, w) }"
+    body = "{ s = MatMul(x, w) b = Greater(x, zero) m = Where(b, s, low) "
+    body += "p = Softmax(m) y = MatMul(p, w) }"
     weights = {"w": np.eye(4, dtype="f"), "zero": np.float32(0), "low": np.float32("-inf")}
     model = text_model("(float[N,4] x) => (float[N,4] y)" + body, **weights)
     ranges = trtlab.calibrate(model, np.array([[2.0, 2, -3, -1]]), "minmax").ranges

@@ -47,7 +47,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         "--maxError",
         type=float,
         metavar="E",
-        help="the relative error on --data that fails the check; default: 0.01, or 0.1 if quantized",
+        help="the most relative error on --data; default: 0.01, or 0.1 if quantized",
     )
 
 
@@ -113,7 +113,10 @@ def check(
     samples: Samples | None,
     max_error: float | None,
 ) -> tuple[list[str], bool]:
-    """Compare the engine with the original or, if it can't run here, its graph. Lines, and a pass."""
+    """Compare the engine, or its graph if it can't run here, with the original.
+
+    Returns the lines to print, and whether it passed.
+    """
     if samples is None:
         unchecked = "checked    nothing was checked. Add --data to compare it with the original."
         return [] if converted is original else [unchecked], True

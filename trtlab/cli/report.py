@@ -72,7 +72,7 @@ def run(args: argparse.Namespace) -> int:
             say=lambda line: print(line, file=sys.stderr),
         )
     files = {page: report_page(report, args.onnx, args.data or "", graph_path=str(saved)).encode()}
-    if (row := report.candidate) and row.converted and row.graph:
+    if (row := report.candidate) and row.graph and (row.converted or args.saveOnnx):
         files[saved] = model_bytes(row.graph)
     write_together(files)
     say("\n".join([*report.notes, str(precision_rows(report)), str(verdict(report))]))

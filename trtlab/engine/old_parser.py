@@ -30,8 +30,8 @@ def _axes_as_attributes(model: onnx.ModelProto) -> None:
         ):
             if (axes := constants.get(node.input.pop())) is None:
                 raise ModelError(
-                    f"{edition()} would ignore the axes of {node.op_type} node {node.name!r}, which "
-                    "are computed. Export with opset 17, or use a later TensorRT."
+                    f"{edition()} would ignore the axes of {node.op_type} node {node.name!r}, "
+                    "which are computed. Export with opset 17, or use a later TensorRT."
                 )
             values = numpy_helper.to_array(axes) if isinstance(axes, onnx.TensorProto) else axes
             if listed := np.ravel(values).tolist():

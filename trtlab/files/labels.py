@@ -11,6 +11,7 @@ import numpy as np
 
 from trtlab.files.arrays import Array, read_arrays
 from trtlab.files.errors import DataError
+from trtlab.files.pictures import SUFFIXES
 from trtlab.files.reading import PathLike, decode_text, identify, read_bytes
 from trtlab.files.text import listing, shape_text
 
@@ -18,7 +19,7 @@ _WANTED = "a file of labels"
 _HEADING = re.compile(
     r"(true|ground)?[ _]?(labels?|class(es)?|target|category|truth|y)[ _]?(id|idx|index)?"
 )
-_WHOLE = re.compile(r"\+?\d+([.,]0*)?|\d\.\d+e\+\d+")
+_WHOLE = re.compile(r"\+?\d+([.,]0*)?|\d([.,]\d+)?[eE]\+\d+")
 Files = Sequence[PurePosixPath]
 
 
@@ -86,7 +87,7 @@ def folder_labels(files: Files, classes: int | None) -> Array:
 
 def _table(text: str) -> list[list[str]]:
     """The rows that hold something, split at whichever separator most of them have."""
-    lines = [line for line in text.splitlines() if line.strip(' \t,;"') and line[0] != "#"]
+    lines = [line for line in text.splitlines() if line.strip(' \t,;"') and line[:2] != "# "]
     separator = next(
         (s for s in "\t;,| " if 2 * sum(s in line.strip() for line in lines) > len(lines)), ","
     )
@@ -127,6 +128,10 @@ def _classes_in(
     return as_classes(_number(cells, None).reshape(len(rows), -1), "Its columns")
 
 
+def _is_picture(cell: str) -> bool:
+    return cell.lower().endswith(SUFFIXES)
+
+
 def _spellings(file: PurePosixPath) -> set[str]:
     return {str(name).lower() for name in (file, file.name, file.with_suffix(""), file.stem)}
 
@@ -142,7 +147,11 @@ def _by_file(table: list[list[str]], files: Files, classes: int | None) -> Array
         return next((known[ending] for ending in endings if ending in known), None)
 
     matches = [[picture(cell) for cell in column] for column in zip(*table, strict=True)]
-    taken = max(range(len(matches)), key=lambda n: len(set(matches[n]) - {None}))
+    # Labels can look like the stems of numbered files, so a column of whole names wins a tie.
+    taken = max(
+        range(len(matches)),
+        key=lambda n: (len(set(matches[n]) - {None}), _is_picture(table[-1][n])),
+    )
     listed = [(n, row) for n, row in zip(matches[taken], table, strict=True) if n is not None]
     if len(matches) < 2 or not listed:
         return None
@@ -197,7 +206,7 @@ def read_labels(path: PathLike, classes: int | None = None, files: Files = ()) -
             raise DataError("It has no labels.")
         elif files and (named := _by_file(table, files, classes)) is not None:
             return as_classes(named, "The labels")
-        elif files and any(cell.lower().endswith((".jpg", ".jpeg", ".png")) for cell in table[-1]):
+        elif files and any(map(_is_picture, table[-1])):
             raise DataError(f"It names none of the pictures, such as {files[0]}.")
         else:
             found = _in_order(table, classes)

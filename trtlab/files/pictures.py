@@ -14,7 +14,7 @@ from trtlab.files.errors import DataError, FileError, UsageError
 from trtlab.files.rows import Rows
 from trtlab.files.text import listing, shape_text
 
-_SUFFIXES = (".jpg", ".jpeg", ".png")
+SUFFIXES = (".jpg", ".jpeg", ".png")
 _MODES = {1: "L", 3: "RGB"}
 
 
@@ -29,7 +29,7 @@ def find_pictures(folder: Path) -> list[PurePosixPath]:
         folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
         inside = PurePosixPath(Path(parent).relative_to(folder).as_posix())
         files += [inside / name for name in names if not name.startswith(".")]
-    found = sorted(file for file in files if file.suffix.lower() in _SUFFIXES)
+    found = sorted(file for file in files if file.suffix.lower() in SUFFIXES)
     if not found:
         raise FileError(
             f"{folder} is a folder with no JPEG or PNG file. Give one with some, or an .npy file."
@@ -79,16 +79,11 @@ def open_pictures(
     mean: Sequence[float] | None = None,
     std: Sequence[float] | None = None,
 ) -> Rows:
-    """The files as samples of `shape`, whose channels may come first, last or, if grey, not at all."""
+    """The files as samples of `shape`, with channels first, last or, if grey, left out."""
     first = len(shape) == 3 and shape[0] in _MODES
     layout = (*shape[1:], shape[0]) if first else (*shape, 1) if len(shape) == 2 else shape
-    if (
-        len(layout) != 3
-        or layout[2] not in _MODES
-        or min(shape) < 1
-        or dtype != "uint8"
-        and "float" not in dtype
-    ):
+    typed = dtype == "uint8" or "float" in dtype
+    if len(layout) != 3 or layout[2] not in _MODES or min(shape) < 1 or not typed:
         raise DataError(
             f"The model takes {dtype} samples of {shape_text(shape)}, which are not grey or RGB "
             "pictures. Prepare them yourself, as an .npy file."
@@ -108,4 +103,4 @@ def open_pictures(
             -1, *shape
         )
 
-    return Rows(read, np.arange(len(files)), shape, np.dtype(dtype))
+    return Rows(read, np.arange(len(files)), shape, np.dtype(dtype), slow=True)

@@ -21,6 +21,8 @@ class Rows:
     numbers: NDArray[Any]
     sample_shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    slow: bool = False
+    """Whether reading them again costs much, as decoding a photograph does."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -47,7 +49,9 @@ def as_rows(array: NDArray[Any] | Rows) -> Rows:
 
 
 def remembered(rows: Rows) -> Rows:
-    """The same samples, kept in a temporary file once read, for pictures that are slow to decode."""
+    """The same samples, kept in a temporary file once read, if they are slow to read."""
+    if not rows.slow:
+        return rows
     file = tempfile.TemporaryFile()  # noqa: SIM115 (closed when the rows go)
     size, places = rows.dtype.itemsize * int(np.prod(rows.sample_shape)), dict[int, int]()
 
@@ -67,4 +71,6 @@ def remembered(rows: Rows) -> Rows:
         return np.frombuffer(file.read(size), rows.dtype).reshape(rows.sample_shape)
 
     weakref.finalize(one, file.close)
-    return replace(rows, read=lambda numbers: np.stack([one(n) for n in numbers.tolist()]))
+    return replace(
+        rows, slow=False, read=lambda numbers: np.stack([one(n) for n in numbers.tolist()])
+    )

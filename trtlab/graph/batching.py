@@ -1,6 +1,7 @@
 """Fitting a set of samples to a model, cutting it into batches, and joining the results."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -62,7 +63,7 @@ def _fit(rows: Rows, spec: TensorSpec) -> Rows:
             raise DataError(f"The data for {spec.name} has values that {wanted} can't hold.")
         return converted.reshape(len(numbers), *shape)
 
-    return Rows(read, rows.numbers, shape, wanted)
+    return replace(rows, read=read, sample_shape=shape, dtype=wanted)
 
 
 def fixed_batch(specs: Sequence[TensorSpec]) -> int | None:
@@ -103,7 +104,13 @@ def sample_axis(
     if len(output.shape) == len(shape) and fixed_batch(inputs) is None:
         batch_names = {spec.shape[0] for spec in inputs} - {"?"}
         named = [axis for axis in fitting if output.shape[axis] in batch_names]
-        fitting = named or [a for a in fitting if isinstance(output.shape[a], str)] or fitting
+        varying = [axis for axis in fitting if isinstance(output.shape[axis], str)]
+        # An exporter may have left the traced size on the first axis.
+        fitting = (
+            named
+            or varying
+            or [axis for axis in fitting if axis == 0 or output.shape[axis] != count]
+        )
     return next(iter(fitting), None)
 
 

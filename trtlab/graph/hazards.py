@@ -1,7 +1,8 @@
 """What the graph alone shows to be unsafe in FP16. Each finder returns the names of nodes."""
 
+import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 from onnx import NodeProto, TensorProto
@@ -70,12 +71,16 @@ def norms(wiring: Wiring) -> set[str]:
             continue
         earlier = wiring.before(root.input[:1], lambda node: between(node) and not squares(node))
         first = [node for node in earlier.values() if squares(node)]
-        later = wiring.after([n.output[0] for n in first], lambda node: node.name in earlier)
+        later = wiring.after([n.output[0] for n in first], functools.partial(_among, earlier))
         path = first + [node for name, node in later.items() if name in earlier]
         if any(node.op_type in _SUMS | {"ReduceSumSquare"} for node in path):
             found |= {node.name for node in path} | _up_to_its_use(wiring, root)
             found |= {name for node in first for name in _centring(wiring, node)}
     return found
+
+
+def _among(nodes: Collection[str], node: NodeProto) -> bool:
+    return node.name in nodes
 
 
 def _averages(wiring: Wiring, node: NodeProto) -> bool:

@@ -27,7 +27,7 @@ class Agreement:
     """A measure that doesn't apply to the model's outputs is None."""
 
     error: float
-    """‖output - original‖ / ‖original‖ for the worst output; for integers, the share that differ."""
+    """‖output - original‖ / ‖original‖ for the worst output; of integers, the share changed."""
     changed: float | None = None
     """The share of answers, which are the best classes of the first output, that changed."""
     cosine: float | None = None

@@ -70,7 +70,7 @@ def to_fp16(
     model = load_model(source)
     converter = HalfConverter(model, keep_float)
     if samples is not None:
-        # Through Q/DQ nodes, the least rounding can move a value by a whole step, and hide the rest.
+        # Through Q/DQ nodes, the least rounding can move a value a whole step, and hide the rest.
         quantized = any(precision.quantized for precision in precisions_in(model))
         smooth = HalfConverter(without_pairs(model)) if quantized else converter
         # A graph that is partly half may be ruined already, and then is nothing to agree with.
@@ -80,8 +80,8 @@ def to_fp16(
         count = search.fewest(lambda agreement: agreement.error <= TOLERANCE)
         if count is None:
             warnings.warn(
-                f"No choice of FP32 layers brings the relative error within {TOLERANCE}. In FP16 it "
-                f"is {search.trial(0).error:.2g}. Build the original model instead.",
+                f"No choice of FP32 layers brings the relative error within {TOLERANCE}. In FP16 "
+                f"it is {search.trial(0).error:.2g}. Build the original model instead.",
                 stacklevel=2,
             )
         converter.keep(dict.fromkeys(search.kept(count or 0), HARMFUL) | smooth.kept)

@@ -16,7 +16,7 @@ from trtlab.quant.ranges import Histogram, choose_range
 def collect_histograms(
     model: onnx.ModelProto, samples: Data, batch_size: int = 50, track: Track = iter
 ) -> dict[str, Histogram]:
-    """One for each activation that has a range. One that holds infinity, as a mask may, has none."""
+    """One for each activation that has a range. One with infinity, as a mask may be, has none."""
     names = activation_names(model)
     wanted, unbounded = set(names), set()
     multiplied = {name for n in model.graph.node if n.op_type in PRODUCTS for name in n.input}

@@ -14,7 +14,8 @@ __all__ = ["precision_rows", "report_charts", "report_page", "verdict"]
 _STYLE = (
     "body{font:15px/1.5 system-ui,sans-serif;max-width:860px;margin:2em auto;padding:0 "
     "1em;color:#1c2833}"
-    "table{border-collapse:collapse}td,th{border-bottom:1px solid #dde}section{margin:.7em 0;overflow-x:auto}"
+    "table{border-collapse:collapse}td,th{border-bottom:1px solid #dde}"
+    "section{margin:.7em 0;overflow-x:auto}"
     "pre{background:#f3f5f7;padding:1em;white-space:pre-wrap;overflow-wrap:anywhere}"
 )
 
