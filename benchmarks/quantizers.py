@@ -19,6 +19,7 @@ import onnx
 import trtlab
 from trtlab.files.arrays import Feed
 from trtlab.graph.batching import batches, fill_batch
+from trtlab.graph.qdq import quantized_inputs
 from trtlab.graph.surgery import modernize
 from trtlab.graph.wiring import Wiring
 from trtlab.measure.judge import Judge
@@ -63,16 +64,19 @@ def modelopt(model: onnx.ModelProto, samples: Feed, folder: Path) -> Made:
     from modelopt.onnx.quantization import quantize
 
     onnx.save(model, folder / "in.onnx")
-    for method in ("max", "entropy"):
+    # The second quantizes what ours and ONNX Runtime's do.
+    weighted = list(quantized_inputs(model))
+    alike = {"nodes_to_quantize": weighted, "disable_mha_qdq": True, "high_precision_dtype": "fp32"}
+    for label, options in (("its defaults", {}), ("max", {"calibration_method": "max", **alike})):
         quantize(
             str(folder / "in.onnx"),
             calibration_data=dict(samples),
-            calibration_method=method,
             calibration_shapes=",".join(f"{name}:8x128" for name in samples),
             calibration_eps=["cpu"],
             output_path=str(folder / "out.onnx"),
+            **options,
         )
-        yield f"Model Optimizer, {method}", onnx.load(folder / "out.onnx")
+        yield f"Model Optimizer, {label}", onnx.load(folder / "out.onnx")
 
 
 def int8_products(model: onnx.ModelProto) -> int:

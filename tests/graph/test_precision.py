@@ -59,6 +59,7 @@ def test_build_names_it_or_the_editions_that_can(cli, saved, graphs, tmp_path, n
 def test_the_report_studies_it_as_it_is(graphs, name):
     (row,) = trtlab.study_model(graphs[name]).rows
     assert (row.precision, row.converted) == (name, False)
+    assert (row.error is None) == (not row.points)
 
 
 def test_model_optimizers_own_operators_are_known(text_model):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from trtlab.files.errors import ModelError
 from trtlab.graph.examples import pass_through
 from trtlab.measure.judge import Judge
 
@@ -26,3 +27,8 @@ def test_padding_is_left_out_of_an_embedding(text_model):
     judge = Judge(model, {"x": SCORES[None, :2], "mask": np.array([[1, 0]])})
     found = judge(lambda feed: {"y": feed["x"] * [[[1], [-9]]]})
     assert (found.cosine, found.changed) == (1, None) and found.error > 1
+
+
+def test_an_original_that_gives_nan_is_nothing_to_agree_with(text_model):
+    with pytest.raises(ModelError, match="itself gives NaN in y"):
+        Judge(text_model("(float[N,2] x) => (float[N,2] y) { y = Sqrt(x) }"), {"x": -SCORES})

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 
 from trtlab.files.arrays import Array, Feed
-from trtlab.files.errors import DataError
+from trtlab.files.errors import DataError, ModelError
 from trtlab.files.rows import Samples
 from trtlab.graph.batching import batches, count_samples, fill_batch, fixed_batch, sample_axis
 from trtlab.graph.describe import describe
@@ -51,7 +51,7 @@ def _squares(actual: Array, expected: Array) -> Array:
         return np.array([np.count_nonzero(actual != expected), expected.size], float)
     got, wanted = actual.astype(np.float64), expected.astype(np.float64)
     finite = np.isfinite(wanted)
-    same = np.array_equal(got[~finite], wanted[~finite], equal_nan=True)
+    same = np.array_equal(got[~finite], wanted[~finite])
     if not (same and np.isfinite(got[finite]).all()):
         return np.array([math.inf, 1])
     return np.array(
@@ -115,6 +115,10 @@ class Judge:
         self._expected: list[Feed] = []
         size = 0
         for _, outputs in self._results(Reference(original)):
+            if lost := [name for name, y in outputs.items() if (y != y).any()]:
+                raise ModelError(
+                    f"The original model itself gives NaN in {lost[0]}, on these samples."
+                )
             self._expected.append(outputs)
             if (size := size + sum(y.nbytes for y in outputs.values())) > MOST_OUTPUT_BYTES:
                 break

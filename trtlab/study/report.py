@@ -91,7 +91,8 @@ class _Study:
         report, judge = self.report, self.judge if judged else None
         row.graph, row.converted = graph, graph is not self.model
         runs_here = not any(map(why_unmet, needs_of(row.precision)))
-        if judge and not runs_here:
+        # A narrow graph compared with itself would only look perfect.
+        if judge and not runs_here and (row.converted or row.precision == FP32.name):
             reference = Reference(graph)
             row.record(judge(reference) if row.converted else judge.own, reference.source)
         if why_unmet("builder"):
@@ -214,7 +215,10 @@ def study_model(
     study.run_reference()
     precisions = [precision.name for precision in CONVERTIBLE]
     if info.precision != FP32.name:
-        report.notes.append("The model sets its own precision, so it is studied only as it is.")
+        report.notes.append(
+            "The model sets its own precision, so it is studied only as it is. Its engine is "
+            "compared with this graph: what the precision cost can't be told without the FP32 one."
+        )
         precisions = [info.precision]
     for precision in precisions:
         say(f"Studying {precision.upper()}")

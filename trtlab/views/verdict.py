@@ -64,7 +64,10 @@ def verdict(report: Report) -> Note:
             "so next, run this report on the GPU that you will deploy on."
         )
     else:
-        text = "No engine was run, and no precision is known to be accurate. Each row says why."
+        text = (
+            "No engine was run, and nothing is known to be accurate. Mend any failure in the "
+            "table, and run this report on a GPU."
+        )
     return Note(text, "warn", "No recommendation.")
 
 
