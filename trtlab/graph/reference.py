@@ -1,7 +1,9 @@
 """ONNX Runtime on the CPU: the answer that an engine is checked against."""
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -27,8 +29,16 @@ def _plainly(error: Exception) -> str:
     return re.sub(f"{_STATUS_CODE}|{_FAILED_CHECK}", "", str(error)).strip()
 
 
+@functools.cache
+def _share_one_arena() -> None:
+    kind = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR
+    memory = onnxruntime.OrtMemoryInfo("Cpu", kind, 0, onnxruntime.OrtMemType.DEFAULT)
+    with suppress(RuntimeError):  # the program may have registered its own
+        onnxruntime.create_and_register_allocator(memory, None)
+
+
 class Session:
-    """A model in ONNX Runtime, unchecked. A `frugal` one holds no memory between its runs."""
+    """A model in ONNX Runtime, unchecked. All `frugal` ones reuse the same memory."""
 
     def __init__(self, model: onnx.ModelProto, frugal: bool = False) -> None:
         self._names = [value.name for value in model.graph.output]
@@ -38,7 +48,9 @@ class Session:
         options.add_session_config_entry("session.disable_quant_qdq", "1")
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         if frugal:
-            options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+            _share_one_arena()
+            options.add_session_config_entry("session.use_env_allocators", "1")
+            options.enable_mem_pattern = False
             options.intra_op_num_threads = 2  # there are many of them, each with its own threads
         data = model_bytes(model)
         try:

@@ -36,7 +36,7 @@ class Histogram:
         self.largest = max(self.largest, largest)
         self._top = self._top or largest
         while self._top < largest:  # double the span, by merging neighbouring bins
-            self._fine = np.pad(self._fine.reshape(-1, 2).sum(axis=1), (0, _FINE_BINS // 2))
+            self._fine[:] = np.pad(self._fine.reshape(-1, 2).sum(axis=1), (0, _FINE_BINS // 2))
             self._top *= 2
         flat = values.ravel()
         for start in range(0, flat.size, _CHUNK):

@@ -1,6 +1,5 @@
 """From a model and samples to a histogram of each activation, and from those to ranges."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
@@ -17,20 +16,23 @@ def collect_histograms(
     model: onnx.ModelProto, samples: Data, batch_size: int = 50, track: Track = iter
 ) -> dict[str, Histogram]:
     """One for each activation that has a range. One with infinity, as a mask may be, has none."""
-    names = activation_names(model)
-    wanted, unbounded = set(names), set()
+    # All made first: made one by one among the activations, they would pin the heap as it grew.
+    histograms = {name: Histogram() for name in activation_names(model)}
+    seen, unbounded = set(), set()
     multiplied = {name for n in model.graph.node if n.op_type in PRODUCTS for name in n.input}
     returned = {value.name for value in model.graph.output}
-    histograms: defaultdict[str, Histogram] = defaultdict(Histogram)
     for name, values in stream_activations(model, samples, batch_size, track):
         try:
-            if name in wanted:
+            if name in histograms:
                 histograms[name].add(values)
+                seen.add(name)
         except DataError as error:
             if name in multiplied or (name in returned and not (values < np.inf).all()):
                 raise DataError(f"The model computes {name} from these samples. {error}") from None
             unbounded.add(name)
-    return {n: histograms[n] for n in names if n in histograms and n not in unbounded}
+    return {
+        name: found for name, found in histograms.items() if name in seen and name not in unbounded
+    }
 
 
 def ranges_from(
