@@ -7,11 +7,8 @@ The caches are TensorRT's own, for the first 500 test digits.
 
 import contextlib
 import io
-import resource
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -39,19 +36,7 @@ def with_onnx_runtime(model: str, images: np.ndarray) -> None:
         calibrator.compute_data()
 
 
-def peak_mib(model: str, folder: str, count: int) -> float:
-    images = find_digits([folder]).images
-    trtlab.calibrate(model, images[:count])
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-
-
 def main(folder: str, model: str, *caches: str) -> None:
-    for count in (500, 5000):  # first, because a child starts with its parent's peak
-        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-            print(
-                f"peak memory, {count} digits: "
-                f"{fresh.submit(peak_mib, model, folder, count).result():.0f} MiB"
-            )
     images = find_digits([folder]).images[:500]
     for method, path in zip(("minmax", "entropy"), caches, strict=True):
         theirs = trtlab.read_cache(path).ranges
