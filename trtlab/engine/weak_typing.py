@@ -54,7 +54,7 @@ def with_sizes_folded(model: onnx.ModelProto, profiles: Sequence[Profile]) -> on
     if FP16 not in precisions_in(model, casts=True) or not _computed_indices(typed := tidy(model)):
         return model
     for value in typed.graph.input:
-        shapes = [shape for profile in profiles for shape in profile.get(value.name, ())]
+        shapes = [shape for ranges in profiles for shape in ranges.get(value.name, ())]
         for axis, sizes in zip(
             value.type.tensor_type.shape.dim, zip(*shapes, strict=True), strict=False
         ):
