@@ -2,7 +2,6 @@
 
 import argparse
 import warnings
-from collections import defaultdict
 from collections.abc import Sequence
 
 import onnx
@@ -17,7 +16,7 @@ from trtlab.files.rows import Samples
 from trtlab.files.text import listing
 from trtlab.graph.batching import count_samples, take
 from trtlab.graph.describe import describe
-from trtlab.graph.fp16 import kept_in_fp32
+from trtlab.graph.fp16 import kept_by_reason
 from trtlab.graph.precision import precisions_in
 from trtlab.graph.qdq import to_qdq
 from trtlab.graph.reference import Reference
@@ -89,11 +88,8 @@ def convert(
 
 def kept_lines(converted: onnx.ModelProto) -> list[str]:
     """What stays in FP32 and why, a line for each reason."""
-    reasons = defaultdict(list)
-    for name, reason in (kept_in_fp32(converted) or {}).items():
-        reasons[reason].append(name)
-    lines = [f"{reason}: {listing(names, 4)}" for reason, names in reasons.items()]
-    return [f"in FP32    {line}" for line in lines]
+    reasons = kept_by_reason(converted)
+    return [f"in FP32    {reason}: {listing(names, 4)}" for reason, names in reasons.items()]
 
 
 def _engine_batch(profiles: Sequence[Profile], samples: Samples) -> int | None:

@@ -49,6 +49,14 @@ def kept_in_fp32(model: onnx.ModelProto) -> dict[str, str] | None:
     )
 
 
+def kept_by_reason(model: onnx.ModelProto) -> dict[str, list[str]]:
+    """The same, as the nodes that were kept for each reason."""
+    groups: dict[str, list[str]] = {}
+    for name, reason in (kept_in_fp32(model) or {}).items():
+        groups.setdefault(reason, []).append(name)
+    return groups
+
+
 def quantized_region(wiring: Wiring) -> set[str]:
     """The Q/DQ nodes, the layers that they quantize, and what TensorRT fuses into those.
 

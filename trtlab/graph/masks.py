@@ -39,8 +39,8 @@ def _is_mask(wiring: Wiring, name: str, scores: set[str]) -> bool:
     return bool(kinds & {*_SOFTMAX}) and kinds <= {*_SOFTMAX, *_TESTS}
 
 
-def clamp_masks(wiring: Wiring) -> list[str]:
-    """Raise each mask's huge negative to MASK_FLOOR, in place. Returns the constants' names."""
+def clamp_masks(wiring: Wiring) -> None:
+    """Raise each mask's huge negative to MASK_FLOOR, in place."""
     products = [node.output[0] for node in wiring.nodes if node.op_type in PRODUCTS]
     scores = set(wiring.after(products, lambda _: True))
     huge = [n for n in wiring.floats(wiring.constants) if (wiring.value(n) < -FP16_MAX).any()]
@@ -53,4 +53,3 @@ def clamp_masks(wiring: Wiring) -> list[str]:
         values, tensor = wiring.value(name), wiring.constants[name]
         clamped = np.where(values < -FP16_MAX, MASK_FLOOR, values).astype(values.dtype)
         tensor.CopyFrom(numpy_helper.from_array(clamped, tensor.name))
-    return masks

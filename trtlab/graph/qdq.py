@@ -105,10 +105,13 @@ class Int8Converter:
         self.layers: dict[str, str] = {node.name: node.inputs[n].name for node, n in places}
         """The nodes to quantize, each with the tensor whose range it needs."""
 
-    def usable(self, ranges: Mapping[str, float]) -> list[str]:
-        """The layers whose inputs have a range. It warns of the others."""
+    def require_layers(self) -> None:
         if not self.layers:
             raise ModelError("The model has no convolution or weighted matrix product to quantize.")
+
+    def usable(self, ranges: Mapping[str, float]) -> list[str]:
+        """The layers whose inputs have a range. It warns of the others."""
+        self.require_layers()
         needed = dict.fromkeys(self.layers.values())
         lacking = [name for name in needed if not usable_range(ranges.get(name, 0.0))]
         if len(lacking) == len(needed):
@@ -158,7 +161,7 @@ def to_qdq(
 def without_pairs(source: ModelSource) -> onnx.ModelProto:
     """A quantized model with its Q/DQ pairs taken out again. Weights stored small stay so."""
     model = tidy(source)
-    makers = {name: node for node in model.graph.node for name in node.output}
+    makers = Wiring(model).maker
     for node in model.graph.node:
         earlier = makers.get(node.input[0]) if node.op_type == "DequantizeLinear" else None
         if earlier is not None and earlier.op_type == "QuantizeLinear":

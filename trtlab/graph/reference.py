@@ -15,7 +15,7 @@ from trtlab.files.errors import ModelError
 from trtlab.graph.batching import Data, run_in_batches
 from trtlab.graph.describe import model_inputs, spec_of
 from trtlab.graph.feeds import Inputs, check_feed
-from trtlab.graph.load import ModelSource, copy_model, model_bytes
+from trtlab.graph.load import ModelSource, copy_model, load_model, model_bytes
 from trtlab.graph.precision import precisions_in
 from trtlab.graph.rounding import with_rounding
 from trtlab.graph.wiring import dtype_name
@@ -78,12 +78,14 @@ class Reference:
     source = "ONNX Runtime, CPU"
 
     def __init__(self, model: ModelSource, also: Sequence[str] = ()) -> None:
-        model = copy_model(model)
+        model = load_model(model)
         self.inputs = model_inputs(model)
         self._narrow: dict[str, int] = {}
         if narrow := [str(p) for p in precisions_in(model, casts=True) if not p.quantized]:
             model, self._narrow = with_rounding(model)
             self.source += f", rounding to {' and '.join(narrow)}"
+        elif also:
+            model = copy_model(model)  # it gains outputs
         outputs = {value.name for value in model.graph.output}
         model.graph.output.extend(onnx.ValueInfoProto(name=n) for n in also if n not in outputs)
         self._outputs = [spec_of(value) for value in model.graph.output]

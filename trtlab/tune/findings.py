@@ -74,6 +74,11 @@ class Row:
     trade: Trade | None = None
     graph: onnx.ModelProto | None = field(default=None, repr=False)
 
+    @property
+    def kept(self) -> tuple[str, ...]:
+        """The layers that the search kept in float."""
+        return self.trade.kept if self.trade else ()
+
     def record(self, found: Agreement, source: str) -> None:
         self.error, self.changed, self.cosine = found.error, found.changed, found.cosine
         self.top1, self.measured_by = found.top1, source

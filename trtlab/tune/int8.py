@@ -16,7 +16,7 @@ from trtlab.tune.search import Search
 def int8_searches(model: onnx.ModelProto, samples: Samples, judge: Judge) -> dict[str, Search]:
     """A search for each method, all from one pass over the calibration samples."""
     converter, modern = Int8Converter(model), modernize(model)
-    converter.usable(dict.fromkeys(converter.layers.values(), 1.0))  # refuse before the long part
+    converter.require_layers()  # before the long part
     histograms = collect_histograms(modern, samples)
     needed = {*converter.layers.values()}
     needed |= {node.input[0] for node in modern.graph.node if node.op_type == "MaxPool"}

@@ -1,7 +1,7 @@
 """A report as one self-contained HTML page."""
 
 from trtlab.files.text import listing
-from trtlab.graph.fp16 import kept_in_fp32
+from trtlab.graph.fp16 import kept_by_reason
 from trtlab.tune.findings import Report
 from trtlab.views import charts, speed
 from trtlab.views.notes import Note, Table, escape
@@ -52,13 +52,11 @@ def _kept(report: Report) -> list[str]:
     """Every layer that a conversion left wider than the rest."""
     rows = []
     for row in report.rows:
-        reasons: dict[str, list[str]] = {}
-        if row.trade and row.trade.kept and row.methods:
-            reasons["not quantized: among the most harmful"] = list(row.trade.kept)
-        for name, reason in (
-            (row.converted and row.graph and kept_in_fp32(row.graph)) or {}
-        ).items():
-            reasons.setdefault(f"FP32: {reason}", []).append(name)
+        reasons = {}
+        if row.kept and row.methods:
+            reasons["not quantized: among the most harmful"] = list(row.kept)
+        if row.converted and row.graph:
+            reasons |= {f"FP32: {why}": names for why, names in kept_by_reason(row.graph).items()}
         rows += [
             [row.precision.upper(), why, len(names), listing(names, 6)]
             for why, names in reasons.items()

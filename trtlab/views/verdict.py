@@ -43,11 +43,7 @@ def _int8_against_fp16(report: Report) -> str:
 def verdict(report: Report) -> Note:
     if report.choice:
         row, point = report.choice
-        kept = (
-            f", with {len(row.trade.kept)} layers kept in float,"
-            if row.trade and row.trade.kept
-            else ""
-        )
+        kept = f", with {len(row.kept)} layers kept in float," if row.kept else ""
         return Note(
             f"{row.precision.upper()}{kept} at batch {point.batch}: "
             f"{number(point.samples_per_s)} samples a second, with a p99 latency of "
@@ -92,9 +88,7 @@ def precision_rows(report: Report) -> Table:
 
     def title(row: Row) -> str:
         parts = [row.precision.upper(), *list(row.methods)[:1]]
-        return ", ".join(
-            parts + ([f"{len(row.trade.kept)} kept"] if row.trade and row.trade.kept else [])
-        )
+        return ", ".join(parts + ([f"{len(row.kept)} kept"] if row.kept else []))
 
     measures, cells = _measures(report.rows)
     rows = [
