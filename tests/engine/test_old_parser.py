@@ -5,7 +5,8 @@ import pytest
 
 import trtlab
 from trtlab.engine import old_parser
-from trtlab.engine.editions import Edition, edition
+from trtlab.engine.editions import Edition
+from trtlab.engine.weak_typing import with_biases
 from trtlab.files.errors import ModelError
 from trtlab.graph.examples import encoder
 from trtlab.graph.feeds import random_feed
@@ -44,18 +45,17 @@ def test_a_reductions_axes_become_an_attribute(as_8_6, text_model):
             old_parser.for_parser(text_model(MEAN % "axes = Neg(one)", 18, one=np.array([1])))
 
 
-@pytest.mark.filterwarnings("error")
-def test_only_int8_attention_with_no_bias_is_warned_of(as_8_6, int8_encoder):
-    with pytest.warns(UserWarning, match="wrong INT8 engine"):
-        old_parser.for_parser(int8_encoder[0])
-    for model in (encoder(1, 64, 2), digit_model("int8")):
-        assert old_parser.for_parser(model) is model
+def test_only_int8_products_with_no_bias_gain_one_and_it_changes_next_to_nothing(int8_encoder):
+    model, feed = int8_encoder
+    biased = with_biases(model)
+    assert sum(node.name.endswith("_node.bias") for node in biased.graph.node) == 7
+    assert relative_error(*(trtlab.Reference(m)(feed)["logits"] for m in (biased, model))) < 0.02
+    for model in (biased, encoder(1, 64, 2), digit_model("int8")):
+        assert with_biases(model) is model
 
 
 @pytest.mark.needs("gpu", "int8")
-def test_an_int8_encoder_with_the_rest_in_fp16_is_its_graph(int8_encoder, request):
-    if not edition().strongly_typed:
-        request.applymarker(pytest.mark.xfail(reason="8.6.0 is 30% off, with or without FP16"))
+def test_an_int8_encoder_with_the_rest_in_fp16_is_its_graph(int8_encoder):
     both, feed = int8_encoder
     with trtlab.Runner(trtlab.build(both, SHAPES, settings=QUICK)) as runner:
         assert relative_error(runner(feed)["logits"], trtlab.Reference(both)(feed)["logits"]) < 0.05

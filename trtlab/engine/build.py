@@ -20,7 +20,7 @@ from trtlab.engine.plans import Origin, Plan
 from trtlab.engine.profiles import Profile, ProfileLike, Shapes, check_profile, exact_profile
 from trtlab.engine.progress import Progress, make_monitor
 from trtlab.engine.timing_cache import attach_timing_cache, save_timing_cache
-from trtlab.engine.weak_typing import obey_types, with_sizes_folded
+from trtlab.engine.weak_typing import obey_types, with_biases, with_sizes_folded
 from trtlab.files.errors import (
     BuildCancelled,
     ModelError,
@@ -99,7 +99,7 @@ def _build_now(
     model: onnx.ModelProto, profiles: Sequence[Profile], settings: Settings, progress: Progress
 ) -> Plan:
     weak = not edition().strongly_typed
-    given = with_sizes_folded(model, profiles) if weak else model
+    given = with_biases(with_sizes_folded(model, profiles)) if weak else model
     parsed = parse(given)
     with listening() as log:
         config = _configure(parsed, profiles, settings)

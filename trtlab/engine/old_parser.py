@@ -1,4 +1,4 @@
-"""What TensorRT 8.6 silently gets wrong in a graph: respelt where that helps, or else warned of."""
+"""What TensorRT 8.6 silently misreads in a graph: respelt where that helps, or else warned of."""
 
 import warnings
 
@@ -10,7 +10,7 @@ from trtlab.engine.editions import edition
 from trtlab.files.errors import ModelError
 from trtlab.graph.describe import opset_of
 from trtlab.graph.load import copy_model
-from trtlab.graph.wiring import Wiring, all_graphs, all_nodes
+from trtlab.graph.wiring import all_graphs, all_nodes
 
 
 def _axes_as_attributes(model: onnx.ModelProto) -> None:
@@ -38,34 +38,11 @@ def _axes_as_attributes(model: onnx.ModelProto) -> None:
                 node.attribute.append(helper.make_attribute("axes", listed))
 
 
-def _has_bare_int8_attention(model: onnx.ModelProto) -> bool:
-    """Whether a model with attention has an INT8 matrix product with no bias."""
-    wiring = Wiring(model)
-    restored = {node.output[0] for node in wiring.nodes if node.op_type == "DequantizeLinear"}
-    fixed = {*wiring.weights, *(n.output[0] for n in wiring.nodes if n.op_type == "Constant")}
-
-    def bare(product: onnx.NodeProto) -> bool:
-        readers = wiring.readers[product.output[0]]
-        return not any(n.op_type == "Add" and fixed.intersection(n.input) for n in readers)
-
-    products = [node for node in wiring.nodes if node.op_type == "MatMul"]
-    attends = any(
-        node.op_type == "Softmax" and wiring.readers[node.output[0]] for node in wiring.nodes
-    )
-    return attends and any(bare(node) for node in products if restored.issuperset(node.input))
-
-
 def for_parser(model: onnx.ModelProto) -> onnx.ModelProto:
     """The model as this edition should be given it. Its nodes keep their places."""
     newest = edition().newest_opset
     if newest is None:
         return model
-    if _has_bare_int8_attention(model):
-        warnings.warn(
-            f"{edition()} can build a wrong INT8 engine for a transformer whose matrix products "
-            "have no bias, such as T5. Check the engine's results, or use FP16.",
-            stacklevel=2,
-        )
     if opset_of(model) > newest:
         warnings.warn(
             f"{edition()} ignores what is newer than opset {newest}, and this model's is "

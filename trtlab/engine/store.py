@@ -16,7 +16,7 @@ from trtlab.files.locations import cache_folder
 from trtlab.files.writing import locked
 from trtlab.graph.load import ModelSource, load_model, model_bytes
 
-_RECIPE = b"2"
+_RECIPE = b"3"
 """Raise it when the same model and settings come to give another engine."""
 
 

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import onnx
 import onnx_graphsurgeon as gs
 
@@ -19,7 +20,7 @@ from trtlab.graph.hazards import bookkeeping
 from trtlab.graph.precision import is_qdq, precisions_in
 from trtlab.graph.surgery import close_graph, explain_failure, tidy
 from trtlab.graph.wiring import PRODUCTS, Wiring
-from trtlab.quant.precisions import FP16
+from trtlab.quant.precisions import FP16, INT8
 
 FLOAT = onnx.TensorProto.FLOAT
 _UNPINNED = ("CAST", "IDENTITY", "CONSTANT", "SHAPE", "QUANTIZE", "DEQUANTIZE")
@@ -71,6 +72,31 @@ def with_sizes_folded(model: onnx.ModelProto, profiles: Sequence[Profile]) -> on
             stacklevel=2,
         )
     return folded
+
+
+def with_biases(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A model whose INT8 matrix products all have a bias, if only of one step of their sums.
+
+    8.6.0 gets an INT8 product with no bias wrong when a ReLU follows it, as one does in T5.
+    """
+    if INT8 not in precisions_in(model):
+        return model
+    wiring = Wiring(typed := tidy(model))
+    graph, added = gs.import_onnx(typed), 0
+    for node in [node for node in graph.nodes if node.op == "MatMul"]:
+        result = node.outputs[0]
+        makers = wiring.before([x.name for x in node.inputs], lambda n: n.op_type == "Transpose")
+        scales = [n.input[1] for n in makers.values() if n.op_type == "DequantizeLinear"]
+        readers = wiring.after([result.name], lambda n: n.op_type == "Cast").values()
+        biased = any(n.op_type == "Add" and wiring.constants.keys() & set(n.input) for n in readers)
+        if biased or len(scales) != 2 or not wiring.constants.keys() >= set(scales):
+            continue
+        step = np.atleast_1d(wiring.value(scales[0]) * wiring.value(scales[1]))
+        node.outputs = [gs.Variable(f"{result.name}.unbiased", result.dtype)]
+        terms = [gs.Constant(f"{result.name}.bias", step), node.outputs[0]]
+        graph.nodes.append(gs.Node("Add", f"{node.name}.bias", {}, terms, [result]))
+        added += 1
+    return close_graph(graph, like=typed) if added else model
 
 
 def _float_results(model: onnx.ModelProto) -> tuple[set[str], set[str], set[str]]:
