@@ -5,9 +5,9 @@ import statistics
 import pycuda.driver as cuda
 
 import trtlab
-from trtlab.graph.examples import encoder
 from trtlab.graph.feeds import random_feed
-from trtlab.study.digits import QUICK
+from trtlab.lessons.batching.props import encoder
+from trtlab.zoo.digit_engines import QUICK
 
 
 def runner_for(*shapes: tuple[int, int]) -> trtlab.Runner:

@@ -17,9 +17,9 @@ from onnxruntime.quantization import CalibrationMethod, create_calibrator
 
 import trtlab
 from benchmarks.common import median_ms
-from trtlab.files.digits import find_digits
 from trtlab.quant.cache import cache_from_ranges, parse_cache
-from trtlab.views.quantization import cache_chart
+from trtlab.views.ranges import cache_chart
+from trtlab.zoo.digit_data import find_digits
 
 
 def with_onnx_runtime(model: str, images: np.ndarray) -> None:

@@ -6,9 +6,9 @@ python -m benchmarks.precision MNIST_FOLDER mnist-8.onnx
 import sys
 
 import trtlab
-from trtlab.files.digits import find_digits
 from trtlab.measure.accuracy import score
-from trtlab.study.digits import PRECISIONS, QUICK, digit_plan
+from trtlab.zoo.digit_data import find_digits
+from trtlab.zoo.digit_engines import PRECISIONS, QUICK, digit_plan
 
 
 def main(folder: str, other_model: str) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 import trtlab
 from trtlab.engine.device import used_memory_mib
-from trtlab.study.digits import digit_plan
+from trtlab.zoo.digit_engines import digit_plan
 
 
 def main() -> None:

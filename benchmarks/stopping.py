@@ -5,7 +5,7 @@ import time
 import trtlab
 from trtlab.engine.build import BuildJob
 from trtlab.engine.editions import live_source
-from trtlab.views.live import StopPanel
+from trtlab.lessons.progress.figures import StopPanel
 
 PROFILES = [{"image": [(batch, 1, 28, 28)] * 3} for batch in range(1, 97)]
 

@@ -19,7 +19,7 @@ from trtlab.graph.batching import fill_batch, take
 from trtlab.graph.fp16 import HalfConverter, kept_in_fp32
 from trtlab.graph.wiring import PRODUCTS
 from trtlab.measure.judge import Judge
-from trtlab.study.digits import QUICK
+from trtlab.zoo.digit_engines import QUICK
 
 
 def half_share(model: onnx.ModelProto) -> float:

@@ -3,9 +3,9 @@
 import statistics
 import time
 
-from trtlab.study.digits import PRECISIONS
-from trtlab.study.sweeps import digit_runs
 from trtlab.views import panels
+from trtlab.zoo.digit_engines import PRECISIONS
+from trtlab.zoo.digit_sweeps import digit_runs
 
 if __name__ == "__main__":
     runs = digit_runs(PRECISIONS)

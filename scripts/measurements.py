@@ -5,11 +5,11 @@ python -m scripts.measurements
 
 from trtlab.engine.capabilities import require
 from trtlab.engine.editions import live_source
-from trtlab.files.recordings import RECORDINGS
-from trtlab.files.stored import dump_stored
+from trtlab.files.versioned import dump_stored
 from trtlab.files.writing import write_whole
-from trtlab.study.digits import PRECISIONS
-from trtlab.study.sweeps import digit_runs, query_times
+from trtlab.zoo.digit_engines import PRECISIONS
+from trtlab.zoo.digit_sweeps import digit_runs, query_times
+from trtlab.zoo.recordings import RECORDINGS
 
 if __name__ == "__main__":
     require("gpu", "int8")

@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 from nbval.plugin import IPyNbCell, IPyNbFile
 
-from trtlab.course.record import NOT_TRIED, SOLVED, UNAVAILABLE
+from trtlab.course.progress_file import NOT_TRIED, SOLVED, UNAVAILABLE
 from trtlab.course.workbook import exercise_in, fill_in
 
 _ROOT = Path(__file__).resolve().parent.parent

@@ -20,10 +20,10 @@ from PIL import Image
 from trtlab.course.needs import needs_of
 from trtlab.course.syllabus import LESSONS
 from trtlab.course.workbook import exercise_in
-from trtlab.files.locations import NOTEBOOKS
-from trtlab.files.recordings import RECORDINGS, cell_key
-from trtlab.files.stored import dump_stored
+from trtlab.files.versioned import dump_stored
 from trtlab.files.writing import write_whole
+from trtlab.zoo.recordings import RECORDINGS, cell_key
+from trtlab.zoo.shipped import NOTEBOOKS
 
 Outputs = list[dict[str, Any]]
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}

@@ -11,7 +11,7 @@ import pytest
 
 from trtlab.cli.main import main
 from trtlab.engine.capabilities import available, why_unmet
-from trtlab.files.digits import load_digits
+from trtlab.zoo.digit_data import load_digits
 
 ROOT = Path(__file__).resolve().parent.parent
 

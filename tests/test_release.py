@@ -14,9 +14,9 @@ from pathlib import Path
 import pytest
 
 import trtlab
-from trtlab.cli.main import Parser
+from trtlab.cli.parser import Parser
 from trtlab.course.prebuild import execute
-from trtlab.course.record import Entry, read_progress
+from trtlab.course.progress_file import Entry, read_progress
 from trtlab.course.workbook import copy_workbook, fill_in, source_of
 
 RELEASE = "c842bae"

@@ -12,6 +12,8 @@ jobs:
         python: ["3.10", "3.x"]
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0  # the released notebooks are read from history
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}

@@ -14,7 +14,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from trtlab.files.digits import load_digits
+from trtlab.zoo.digit_data import load_digits
 
 EPOCHS, BATCH = 80, 100
 

@@ -6,7 +6,7 @@ import pytest
 import trtlab
 from trtlab.cli.main import COMMANDS
 from trtlab.engine.capabilities import available
-from trtlab.files.locations import DATA
+from trtlab.zoo.shipped import DATA
 
 MODEL = f"--onnx={trtlab.DIGIT_MODEL}"
 READERS = [
@@ -113,7 +113,7 @@ def test_cache_json_is_strict_and_names_cannot_steer_the_terminal(cli, tmp_path)
 
 @pytest.mark.needs("gpu", "int8")
 def test_a_cache_that_tensorrt_wrote_builds_a_right_int8_engine(cli, corpus, tmp_path):
-    from trtlab.files.digits import find_digits
+    from trtlab.zoo.digit_data import find_digits
 
     model, cache = corpus / "onnx/mnist-8.onnx", corpus / "calibration/mnist-8.entropy2.cache"
     assert (

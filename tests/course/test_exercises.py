@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from trtlab.course.exercise import all_exercises, exercise
-from trtlab.course.record import NOT_TRIED, NOT_YET, SOLVED, UNAVAILABLE
+from trtlab.course.progress_file import NOT_TRIED, NOT_YET, SOLVED, UNAVAILABLE
 from trtlab.engine.capabilities import available
-from trtlab.files.errors import UsageError
+from trtlab.errors import UsageError
 
 EVERY = [
     pytest.param(e, id=name, marks=pytest.mark.needs(*e.needs))

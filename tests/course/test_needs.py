@@ -2,7 +2,7 @@ import pytest
 
 from scripts.notebooks import from_source
 from trtlab.course.needs import NeedsTransformer, needs_of
-from trtlab.files.errors import UsageError
+from trtlab.errors import UsageError
 
 LESSON = "00_start_here"
 CELL = next(cell.source for cell in from_source(LESSON).cells if needs_of(cell.source))

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from trtlab.course import workbook
-from trtlab.course.record import Entry, note_progress, read_progress
+from trtlab.course.progress_file import Entry, note_progress, read_progress
 
 FIRST, SECOND = "00_start_here.ipynb", "01_onnx_import.ipynb"
 

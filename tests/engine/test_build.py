@@ -9,8 +9,9 @@ import trtlab
 from trtlab.engine.build import BuildJob
 from trtlab.engine.editions import Edition, edition
 from trtlab.engine.log import listening
-from trtlab.files.errors import BuildCancelled, FileError, ModelError
-from trtlab.graph.examples import pass_through, squared_relu
+from trtlab.errors import BuildCancelled, FileError, ModelError
+from trtlab.lessons.parsing.props import squared_relu
+from trtlab.zoo.sketches import pass_through
 
 pytestmark = pytest.mark.needs("builder")
 MANY = [{"image": [(n, 1, 28, 28)] * 3} for n in range(1, 97)]

@@ -4,9 +4,9 @@ import trtlab
 from trtlab.engine.capabilities import available
 from trtlab.engine.failures import MOST_TRIES, BuilderFault, explain_failure, retry_faults
 from trtlab.engine.log import listening
-from trtlab.files.errors import BuildError
-from trtlab.graph.examples import encoder
+from trtlab.errors import BuildError
 from trtlab.graph.feeds import random_feed
+from trtlab.lessons.batching.props import encoder
 
 pytestmark = pytest.mark.needs("builder")
 

@@ -7,12 +7,12 @@ import trtlab
 from trtlab.engine import old_parser
 from trtlab.engine.editions import Edition
 from trtlab.engine.weak_typing import with_biases
-from trtlab.files.errors import ModelError
-from trtlab.graph.examples import encoder
+from trtlab.errors import ModelError
 from trtlab.graph.feeds import random_feed
 from trtlab.graph.wiring import attribute
+from trtlab.lessons.batching.props import encoder
 from trtlab.measure.comparison import relative_error
-from trtlab.study.digits import QUICK, digit_model
+from trtlab.zoo.digit_engines import QUICK, digit_model
 
 SHAPES = dict.fromkeys(("input_ids", "attention_mask", "token_type_ids"), (8, 16))
 MEAN = "(float[4,8] x) => (float[4,1] y) { %s y = ReduceMean(x, axes) }"

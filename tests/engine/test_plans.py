@@ -3,8 +3,8 @@ import json
 import pytest
 
 import trtlab
-from trtlab.files.errors import FileError, PlanError
-from trtlab.graph.examples import pass_through
+from trtlab.errors import FileError, PlanError
+from trtlab.zoo.sketches import pass_through
 
 pytestmark = pytest.mark.needs("builder")
 

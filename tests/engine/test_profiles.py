@@ -1,12 +1,16 @@
 import itertools
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
-from trtlab.engine.profiles import choose_profile, covering_profile, profile_per_shape
-from trtlab.files.errors import ShapeError
-from trtlab.study.traffic import least_waste_groups, waste
+from trtlab.engine.profiles import choose_profile
+from trtlab.errors import ShapeError
+from trtlab.lessons.profiles.traffic import (
+    covering_profile,
+    least_waste_groups,
+    profile_per_shape,
+    waste,
+)
 
 SEEN = [{"x": shape} for shape in ((2, 4), (3, 9), (64, 128), (3, 9))]
 TRAFFIC = st.lists(

@@ -6,9 +6,9 @@ import pytest
 
 import trtlab
 from trtlab.engine.editions import edition
-from trtlab.files.digits import find_digits
-from trtlab.files.errors import GpuError, ModelError, ShapeError, UsageError
-from trtlab.graph.examples import Sketch, make_model, pass_through
+from trtlab.errors import GpuError, ModelError, ShapeError, UsageError
+from trtlab.zoo.digit_data import find_digits
+from trtlab.zoo.sketches import Sketch, make_model, pass_through
 
 pytestmark = pytest.mark.needs("gpu")
 QUICK = trtlab.Settings(optimization_level=1)

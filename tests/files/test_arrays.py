@@ -4,10 +4,10 @@ import pickle
 import numpy as np
 import pytest
 
+from trtlab.errors import DataError, FileError
 from trtlab.files.arrays import read_arrays
-from trtlab.files.digits import SPLITS, find_digits, load_digits
-from trtlab.files.errors import DataError, FileError
-from trtlab.files.locations import DATA
+from trtlab.zoo.digit_data import SPLITS, find_digits, load_digits
+from trtlab.zoo.shipped import DATA
 
 IMAGES = (DATA / "digits" / "test-images.idx.gz").read_bytes()
 LABELS = (DATA / "digits" / "test-labels.idx.gz").read_bytes()

@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 
 import trtlab
-from trtlab.files.errors import DataError, FileError, UsageError
+from trtlab.errors import DataError, FileError, UsageError
 from trtlab.files.labels import read_labels
-from trtlab.graph.examples import pass_through
+from trtlab.zoo.sketches import pass_through
 
 RGB = pass_through(["N", 3, 4, 4])
 CLASSES = [2, 0, 1, 1]

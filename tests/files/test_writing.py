@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from trtlab.files.errors import FileError
+from trtlab.errors import FileError
 from trtlab.files.writing import check_writable, locked, write_whole
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import trtlab
-from trtlab.files.errors import ShapeError
+from trtlab.errors import ShapeError
 
 TIME_FIRST = "(float[%s,5,8] x) => (float[5,%s,8] y) { y = Transpose<perm=[1,0,2]>(x) }"
 

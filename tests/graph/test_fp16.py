@@ -6,12 +6,12 @@ from onnx import TensorProto
 import trtlab
 from trtlab.engine.profiles import ShapeRange
 from trtlab.engine.weak_typing import with_sizes_folded
-from trtlab.files.errors import ModelError
+from trtlab.errors import ModelError
 from trtlab.graph.fp16 import HalfConverter, kept_in_fp32
 from trtlab.graph.masks import MASK_FLOOR
-from trtlab.graph.weights import weights_of
 from trtlab.measure.comparison import relative_error
-from trtlab.study.digits import QUICK, digit_cache
+from trtlab.zoo.digit_engines import QUICK, digit_cache
+from trtlab.zoo.weights import weights_of
 
 F = np.float32
 ROW = "(float[N,8] x) => (float[N,8] y)"

@@ -2,7 +2,7 @@ import onnx
 import pytest
 
 from trtlab import DIGIT_MODEL
-from trtlab.files.errors import FileError
+from trtlab.errors import FileError
 from trtlab.graph.describe import describe
 from trtlab.graph.load import load_model
 

@@ -3,14 +3,16 @@ import onnx
 import pytest
 
 import trtlab
-from trtlab.files.errors import DataError, ModelError, ShapeError
+from trtlab.errors import DataError, ModelError, ShapeError
 from trtlab.graph.describe import describe
-from trtlab.graph.examples import Sketch, encoder, frozen_classifier, make_model, with_determinants
 from trtlab.graph.feeds import random_feed
-from trtlab.graph.partition import extract, partition
-from trtlab.graph.weights import weights_of
+from trtlab.lessons.batching.props import encoder
+from trtlab.lessons.testing.props import with_determinants
+from trtlab.lessons.testing.segments import extract, partition
 from trtlab.measure.comparison import relative_error
-from trtlab.study.digits import digit_cache
+from trtlab.zoo.digit_engines import digit_cache
+from trtlab.zoo.sketches import Sketch, frozen_classifier, make_model
+from trtlab.zoo.weights import weights_of
 
 
 def residual():

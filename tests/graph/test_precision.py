@@ -8,7 +8,7 @@ import pytest
 import trtlab
 from trtlab.engine import editions
 from trtlab.engine.editions import Edition, edition, require_precisions
-from trtlab.files.errors import UnavailableError
+from trtlab.errors import UnavailableError
 from trtlab.graph.precision import precisions_in
 from trtlab.quant.precisions import BF16, FP8, INT4, INT8
 

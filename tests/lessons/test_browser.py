@@ -15,7 +15,7 @@ import urllib.request
 
 import pytest
 
-from trtlab.course.record import read_progress
+from trtlab.course.progress_file import read_progress
 
 pytestmark = pytest.mark.browser
 playwright = pytest.importorskip("playwright.sync_api")

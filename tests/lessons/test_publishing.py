@@ -4,8 +4,8 @@ import shutil
 import nbformat
 
 from scripts import notebooks
-from trtlab.files.locations import NOTEBOOKS
-from trtlab.files.recordings import RECORDINGS
+from trtlab.zoo.recordings import RECORDINGS
+from trtlab.zoo.shipped import NOTEBOOKS
 
 LESSON = "12_testing_conversions"
 

@@ -14,8 +14,8 @@ from trtlab.course.needs import needs_of
 from trtlab.course.syllabus import LESSONS
 from trtlab.course.workbook import exercise_in, fill_in
 from trtlab.engine.capabilities import with_implied
-from trtlab.files.locations import NOTEBOOKS
-from trtlab.files.recordings import RECORDINGS, cell_key, read_recordings
+from trtlab.zoo.recordings import RECORDINGS, cell_key, read_recordings
+from trtlab.zoo.shipped import NOTEBOOKS
 
 each_lesson = pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.name)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import trtlab
-from trtlab.files.errors import DataError, UsageError
+from trtlab.errors import DataError, UsageError
 from trtlab.measure.accuracy import score
 from trtlab.measure.comparison import relative_error
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from trtlab.files.errors import ModelError
-from trtlab.graph.examples import pass_through
+from trtlab.errors import ModelError
 from trtlab.measure.judge import Judge
+from trtlab.zoo.sketches import pass_through
 
 SCORES = np.array([[3, 4], [4, 3], [0, 5], [5, 0], [3, 4]], np.float32)
 

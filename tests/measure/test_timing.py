@@ -4,7 +4,7 @@ import trtlab
 from trtlab.measure.logs import parse_log
 from trtlab.measure.statistics import percentile, summarize, timing_warnings
 from trtlab.measure.summary import format_timing
-from trtlab.study.digits import digit_plan
+from trtlab.zoo.digit_engines import digit_plan
 
 
 def test_percentiles_are_nearest_rank():

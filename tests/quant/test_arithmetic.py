@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 
-from trtlab.files.errors import DataError
+from trtlab.errors import DataError
 from trtlab.quant.arithmetic import (
     quantize,
     round_trip,

@@ -2,10 +2,9 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
-from trtlab.files.errors import FileError
+from trtlab.errors import FileError
 from trtlab.quant.audit import audit_names, audit_scales
 from trtlab.quant.cache import CalibrationCache, make_header, parse_cache, read_cache
 

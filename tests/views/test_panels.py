@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from trtlab.engine.profiles import covering_profile, profile_per_shape
 from trtlab.engine.progress import Progress
+from trtlab.lessons.profiles.traffic import covering_profile, profile_per_shape
 from trtlab.quant.cache import cache_from_ranges
 from trtlab.quant.ranges import Histogram
-from trtlab.study.digits import PRECISIONS
-from trtlab.study.sweeps import recorded_digits
 from trtlab.views import live, panels, quantization, terminal
 from trtlab.views.notes import Note, Table
 from trtlab.views.panel import Panel, slider
+from trtlab.zoo.digit_engines import PRECISIONS
+from trtlab.zoo.digit_sweeps import recorded_digits
 
 SEEN = [{"x": shape} for shape in ((2, 4), (3, 9), (64, 128), (8, 8), (5, 20))]
 VALUES = np.random.default_rng(0).normal(size=200_000)

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from trtlab.cli import build, convert
-from trtlab.cli.output import add_json_flag, say, say_json, stage_key
+from trtlab.cli.output import say, say_json, stage_key
+from trtlab.cli.parser import Parser
 from trtlab.cli.shapes import given_shapes, refuse_implicit_batch
 from trtlab.engine.plans import Plan, load_plan
 from trtlab.engine.profiles import Profile, Shape, choose_profile, require_inside
 from trtlab.engine.runner import Runner
-from trtlab.files.errors import UsageError
+from trtlab.errors import UsageError
 from trtlab.files.text import printable
 from trtlab.files.writing import check_writable, write_whole
 from trtlab.graph.describe import TensorSpec
@@ -32,25 +33,17 @@ _BUILD_ONLY = (
 )
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--loadEngine", metavar="FILE", help="a plan; or give --onnx and build's flags"
-    )
+def add_flags(parser: Parser) -> None:
+    parser.flag("--loadEngine=FILE", "a plan; or give --onnx and build's flags")
     build.add_flags(parser)
-    parser.add_argument(
-        "--useProfile", type=int, metavar="N", help="default: the one that fits the shapes"
-    )
-    parser.add_argument("--warmUp", type=float, default=200, metavar="MS", help="default: 200")
-    parser.add_argument("--duration", type=float, default=3, metavar="S", help="default: 3")
-    parser.add_argument(
-        "--iterations", type=int, default=10, metavar="N", help="at least this many; default: 10"
-    )
-    parser.add_argument(
-        "--useCudaGraph", action="store_true", help="replay the compute as a CUDA graph"
-    )
-    parser.add_argument("--noDataTransfers", action="store_true", help="leave out the copies")
-    parser.add_argument("--exportTimes", metavar="FILE", help="write each query's times as JSON")
-    add_json_flag(parser)
+    parser.flag("--useProfile=N", "default: the one that fits the shapes", type=int)
+    parser.flag("--warmUp=MS", "default: 200", type=float, default=200)
+    parser.flag("--duration=S", "default: 3", type=float, default=3)
+    parser.flag("--iterations=N", "at least this many; default: 10", type=int, default=10)
+    parser.flag("--useCudaGraph", "replay the compute as a CUDA graph")
+    parser.flag("--noDataTransfers", "leave out the copies")
+    parser.flag("--exportTimes=FILE", "write each query's times as JSON")
+    parser.flag("--json", "print JSON, for programs")
 
 
 def _check_flags(args: argparse.Namespace) -> None:

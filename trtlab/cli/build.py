@@ -6,13 +6,15 @@ import re
 from trtlab.cli import convert
 from trtlab.cli.data import given_samples
 from trtlab.cli.output import say
+from trtlab.cli.parser import Parser
 from trtlab.cli.shapes import add_shape_flags, given_profiles, given_shapes
-from trtlab.engine.build import Settings, resolve_profiles
+from trtlab.engine.build import resolve_profiles
+from trtlab.engine.builder import Settings
 from trtlab.engine.capabilities import require
+from trtlab.engine.plan_cache import build
 from trtlab.engine.plans import Plan, origin_path
 from trtlab.engine.profiles import Shape, check_profile, choose_profile, exact_profile
-from trtlab.engine.store import build
-from trtlab.files.errors import UsageError
+from trtlab.errors import UsageError
 from trtlab.files.writing import check_writable
 from trtlab.graph.describe import TensorSpec, model_inputs
 from trtlab.graph.load import load_model
@@ -22,31 +24,22 @@ from trtlab.views.terminal import build_bars
 _MIB = {"": 1, "b": 2**-20, "k": 2**-10, "m": 1, "g": 2**10}
 
 
-def add_builder_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--workspace", metavar="MIB", help="the most scratch memory a layer may use"
-    )
-    parser.add_argument(
-        "--memPoolSize", metavar="workspace:SIZE", help="the same, in MiB or with B, K, M or G"
-    )
-    parser.add_argument(
-        "--builderOptimizationLevel",
-        type=int,
-        metavar="N",
-        help="0 builds fastest, and 5 searches longest",
+def add_builder_flags(parser: Parser) -> None:
+    parser.flag("--workspace=MIB", "the most scratch memory a layer may use")
+    parser.flag("--memPoolSize=workspace:SIZE", "the same, in MiB or with B, K, M or G")
+    parser.flag(
+        "--builderOptimizationLevel=N", "0 builds fastest, and 5 searches longest", type=int
     )
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--onnx", metavar="FILE", help="the model")
-    parser.add_argument("--saveEngine", metavar="FILE", help="where to write the plan")
+def add_flags(parser: Parser) -> None:
+    parser.flag("--onnx=FILE", "the model")
+    parser.flag("--saveEngine=FILE", "where to write the plan")
     add_shape_flags(parser)
     convert.add_flags(parser)
     add_builder_flags(parser)
-    parser.add_argument(
-        "--timingCacheFile", metavar="FILE", help="read and update this timing cache"
-    )
-    parser.add_argument("--useDLACore", type=int, metavar="N", help="build for a DLA core")
+    parser.flag("--timingCacheFile=FILE", "read and update this timing cache")
+    parser.flag("--useDLACore=N", "build for a DLA core", type=int)
 
 
 def workspace_mib(args: argparse.Namespace) -> float | None:

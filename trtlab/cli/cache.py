@@ -2,23 +2,24 @@
 
 import argparse
 
-from trtlab.cli.output import add_json_flag, say, say_json
+from trtlab.cli.output import say, say_json
+from trtlab.cli.parser import Parser
 from trtlab.files.text import format_table
 from trtlab.quant.arithmetic import STEPS
 from trtlab.quant.audit import audit_scales
 from trtlab.quant.cache import read_cache
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
+def add_flags(parser: Parser) -> None:
     parser.add_argument("file", metavar="FILE", help="a calibration cache")
-    parser.add_argument("--onnx", metavar="FILE", help="check its names against this model")
-    add_json_flag(parser)
+    parser.flag("--onnx=FILE", "check its names against this model")
+    parser.flag("--json", "print JSON, for programs")
 
 
 def run(args: argparse.Namespace) -> None:
     cache = read_cache(args.file)
     if args.onnx:
-        from trtlab.study.calibration import audit  # ONNX is slow to load
+        from trtlab.tune.calibration import audit  # ONNX is slow to load
 
         warnings = audit(cache, args.onnx)
     else:

@@ -6,38 +6,28 @@ from pathlib import Path
 
 from trtlab.cli.data import add_data_flags, given_samples
 from trtlab.cli.output import say
+from trtlab.cli.parser import Parser
 from trtlab.cli.shapes import given_shapes
-from trtlab.files.errors import UsageError
+from trtlab.errors import UsageError
 from trtlab.files.writing import check_writable
 from trtlab.graph.batching import count_samples, shuffled, take
 from trtlab.graph.load import load_model
 from trtlab.quant.audit import audit_scales
 from trtlab.quant.ranges import METHODS
-from trtlab.study.calibration import calibrate
+from trtlab.tune.calibration import calibrate
 from trtlab.views.terminal import track
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--onnx", required=True, metavar="FILE", help="the FP32 model")
+def add_flags(parser: Parser) -> None:
+    parser.flag("--onnx=FILE", "the FP32 model", required=True)
     add_data_flags(parser, required=True)
-    parser.add_argument("--shapes", help="the pictures' size, if the model leaves it open")
-    parser.add_argument("--output", required=True, metavar="FILE", help="the cache to write")
+    parser.flag("--shapes=SHAPES", "the pictures' size, if the model leaves it open")
+    parser.flag("--output=FILE", "the cache to write", required=True)
     parser.add_argument("--method", choices=METHODS, default="entropy", help="default: entropy")
-    parser.add_argument(
-        "--percentile", type=float, metavar="P", help="for --method=percentile; default: 99.99"
-    )
-    parser.add_argument(
-        "--samples",
-        type=int,
-        metavar="N",
-        help="use only a file's first N samples, or N of a folder's",
-    )
-    parser.add_argument(
-        "--batchSize",
-        type=int,
-        default=50,
-        metavar="N",
-        help="the most samples to run at once; default: 50",
+    parser.flag("--percentile=P", "for --method=percentile; default: 99.99", type=float)
+    parser.flag("--samples=N", "use only a file's first N samples, or N of a folder's", type=int)
+    parser.flag(
+        "--batchSize=N", "the most samples to run at once; default: 50", type=int, default=50
     )
 
 

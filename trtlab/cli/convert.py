@@ -7,11 +7,12 @@ from collections.abc import Sequence
 import onnx
 
 from trtlab.cli.data import add_data_flags
+from trtlab.cli.parser import Parser
 from trtlab.engine.capabilities import needs_of, why_unmet
 from trtlab.engine.plans import Plan
 from trtlab.engine.profiles import Profile
 from trtlab.engine.runner import Runner
-from trtlab.files.errors import UsageError
+from trtlab.errors import UsageError
 from trtlab.files.rows import Samples
 from trtlab.files.text import listing
 from trtlab.graph.batching import count_samples, take
@@ -24,7 +25,7 @@ from trtlab.measure.judge import Judge
 from trtlab.quant.audit import audit_scales
 from trtlab.quant.cache import read_cache
 from trtlab.quant.precisions import INT8
-from trtlab.study.calibration import calibrate
+from trtlab.tune.calibration import calibrate
 from trtlab.tune.half import TOLERANCE, to_fp16
 from trtlab.tune.samples import MOST_CALIBRATED
 
@@ -32,21 +33,16 @@ FLAGS = ("fp16", "int8", "calib", "keepFloat", "data", "mean", "std", "maxError"
 _QUANTIZED_TOLERANCE = 0.1
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--fp16", action="store_true", help="convert the graph to FP16")
-    parser.add_argument(
-        "--int8", action="store_true", help="add Q/DQ nodes, with ranges from --calib or --data"
-    )
-    parser.add_argument("--calib", metavar="FILE", help="a calibration cache")
-    parser.add_argument(
-        "--keepFloat", action="append", metavar="NODES", help="nodes to leave in FP32, as a,b,c"
-    )
+def add_flags(parser: Parser) -> None:
+    parser.flag("--fp16", "convert the graph to FP16")
+    parser.flag("--int8", "add Q/DQ nodes, with ranges from --calib or --data")
+    parser.flag("--calib=FILE", "a calibration cache")
+    parser.flag("--keepFloat=NODES", "nodes to leave in FP32, as a,b,c", action="append")
     add_data_flags(parser)
-    parser.add_argument(
-        "--maxError",
+    parser.flag(
+        "--maxError=E",
+        "the most relative error on --data; default: 0.01, or 0.1 if quantized",
         type=float,
-        metavar="E",
-        help="the most relative error on --data; default: 0.01, or 0.1 if quantized",
     )
 
 

@@ -5,9 +5,10 @@ import warnings
 
 import onnx
 
+from trtlab.cli.parser import Parser
 from trtlab.engine.profiles import Shapes
+from trtlab.errors import UsageError
 from trtlab.files.arrays import Array
-from trtlab.files.errors import UsageError
 from trtlab.files.rows import Rows
 from trtlab.tune.samples import read_samples
 
@@ -19,12 +20,11 @@ def _numbers(text: str) -> list[float]:
         raise argparse.ArgumentTypeError(f"write {text!r} as R,G,B, such as 0.5,0.5,0.5") from None
 
 
-def add_data_flags(parser: argparse.ArgumentParser, required: bool = False) -> None:
-    parser.add_argument(
-        "--data",
+def add_data_flags(parser: Parser, required: bool = False) -> None:
+    parser.flag(
+        "--data=PATH",
+        "a folder of JPEG or PNG files; or .npy, .npz or IDX, samples along the first axis",
         required=required,
-        metavar="PATH",
-        help="a folder of JPEG or PNG files; or .npy, .npz or IDX, samples along the first axis",
     )
     for flag, does in (("--mean", "is taken from"), ("--std", "then divides")):
         parser.add_argument(

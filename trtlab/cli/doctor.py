@@ -6,19 +6,20 @@ from contextlib import suppress
 from importlib import metadata
 
 from trtlab import __version__
-from trtlab.cli.output import add_json_flag, say, say_json
+from trtlab.cli.output import say, say_json
+from trtlab.cli.parser import Parser
 from trtlab.engine.capabilities import NEEDS, required, why_unmet
 from trtlab.engine.device import find_gpu
 from trtlab.engine.editions import edition
-from trtlab.files.errors import UnavailableError
+from trtlab.errors import UnavailableError
 from trtlab.files.locations import cache_folder
 from trtlab.files.text import format_table
 
 _PACKAGES = ("pycuda", "cuda-bindings", "onnx", "onnxruntime", "numpy", "jupyterlab", "ipywidgets")
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
-    add_json_flag(parser)
+def add_flags(parser: Parser) -> None:
+    parser.flag("--json", "print JSON, for programs")
 
 
 def _installed() -> dict[str, str | None]:

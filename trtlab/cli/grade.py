@@ -6,19 +6,18 @@ from collections import Counter
 from pathlib import Path
 
 from trtlab.cli.output import say
+from trtlab.cli.parser import Parser
 from trtlab.course.exercise import all_exercises
 from trtlab.course.grading import Learner, class_csv, read_class
-from trtlab.course.record import SOLVED, UNAVAILABLE
+from trtlab.course.progress_file import SOLVED, UNAVAILABLE
 from trtlab.files.text import format_table, listing, printable
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
+def add_flags(parser: Parser) -> None:
     parser.add_argument(
         "folders", nargs="+", type=Path, metavar="DIR", help="learners' workbook folders"
     )
-    parser.add_argument(
-        "--csv", action="store_true", help="print CSV, with a column for each exercise"
-    )
+    parser.flag("--csv", "print CSV, with a column for each exercise")
 
 
 def _row(learner: Learner, names: list[str]) -> list[object]:

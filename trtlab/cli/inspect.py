@@ -3,18 +3,19 @@
 import argparse
 from dataclasses import asdict
 
-from trtlab.cli.output import add_json_flag, say, say_json
+from trtlab.cli.output import say, say_json
+from trtlab.cli.parser import Parser
 from trtlab.engine.capabilities import why_unmet
 from trtlab.engine.plans import Plan, describe_interface, load_plan, origin_path
 from trtlab.engine.runtime import deserialize, engine_profiles, engine_tensors
-from trtlab.files.errors import UnavailableError
-from trtlab.files.reading import PLAN, identify, read_bytes
+from trtlab.errors import UnavailableError
+from trtlab.files.reading import Kind, identify, read_bytes
 from trtlab.graph.describe import describe
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
+def add_flags(parser: Parser) -> None:
     parser.add_argument("file", metavar="FILE", help="an ONNX model or a plan")
-    add_json_flag(parser)
+    parser.flag("--json", "print JSON, for programs")
 
 
 def _describe_plan(plan: Plan, path: str) -> tuple[str, dict[str, object]]:
@@ -36,7 +37,7 @@ def _describe_plan(plan: Plan, path: str) -> tuple[str, dict[str, object]]:
 
 def run(args: argparse.Namespace) -> None:
     kind = identify(read_bytes(args.file, "an ONNX model or a plan"))
-    if kind == PLAN or (kind == "a binary file" and origin_path(args.file).exists()):
+    if kind is Kind.PLAN or (kind is Kind.BINARY and origin_path(args.file).exists()):
         text, fields = _describe_plan(load_plan(args.file), args.file)
         fields = {"kind": "plan", **fields}
     else:

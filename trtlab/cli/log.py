@@ -3,13 +3,14 @@
 import argparse
 from dataclasses import asdict
 
-from trtlab.cli.output import add_json_flag, say, say_json, stage_key
+from trtlab.cli.output import say, say_json, stage_key
+from trtlab.cli.parser import Parser
 from trtlab.measure.logs import TITLES, Run, explain_run, read_log
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
+def add_flags(parser: Parser) -> None:
     parser.add_argument("file", metavar="FILE", help="what trtexec printed")
-    add_json_flag(parser)
+    parser.flag("--json", "print JSON, for programs")
 
 
 def _as_json(found: Run) -> dict[str, object]:

@@ -1,6 +1,5 @@
 """`trtlab COMMAND`: find the command, run it, and turn its errors into an exit status."""
 
-import argparse
 import importlib
 import io
 import os
@@ -9,10 +8,10 @@ import sys
 import threading
 import warnings
 from collections.abc import Sequence
-from typing import NoReturn
 
 from trtlab import __version__
-from trtlab.files.errors import TrtlabError, UsageError
+from trtlab.cli.parser import Parser
+from trtlab.errors import TrtlabError, UsageError
 from trtlab.files.text import did_you_mean, printable
 
 COMMANDS = {
@@ -29,16 +28,6 @@ COMMANDS = {
     "grade": "show which exercises each learner has solved",
 }
 _LONG_DASH = re.compile(r"(?:-?[\u2010-\u2015\u2212]+-?)(?=[A-Za-z])")
-
-
-class Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        if unknown := re.match(r"unrecognized arguments: (-[\w-]+)", message):
-            flag = unknown[1] if unknown[1].startswith("--") else f"-{unknown[1]}"
-            message += "." + did_you_mean(flag, self._option_string_actions)
-        raise UsageError(
-            f"{message.rstrip('.')}{'' if message.endswith('?') else '.'} See `{self.prog} --help`."
-        )
 
 
 def _overview() -> str:

@@ -3,65 +3,55 @@
 import argparse
 import random
 from dataclasses import replace
+from typing import Any
 
 from trtlab.cli.output import say
+from trtlab.cli.parser import Parser
 from trtlab.engine.build import Watcher
 from trtlab.engine.capabilities import available, needs_of
+from trtlab.engine.plan_cache import build
 from trtlab.engine.runner import Runner
-from trtlab.engine.store import build
-from trtlab.files.digits import Digits, find_digits, load_digits
-from trtlab.files.errors import UsageError
+from trtlab.errors import UsageError
+from trtlab.files.arrays import Array
 from trtlab.files.text import format_table
 from trtlab.measure.accuracy import score, softmax
 from trtlab.quant.precisions import FP16, FP32, INT8
-from trtlab.study.digits import (
-    PRECISIONS,
-    QUICK,
-    Answers,
-    classify,
-    digit_model,
-    digit_plan,
-)
-from trtlab.study.sweeps import measure_digits
-from trtlab.views.terminal import ascii_digit, build_bars, probability_bars
+from trtlab.views.terminal import build_bars
+from trtlab.zoo.digit_data import Digits, find_digits, load_digits
+from trtlab.zoo.digit_engines import PRECISIONS, QUICK, Answers, classify, digit_model, digit_plan
+from trtlab.zoo.digit_sweeps import measure_digits
 
 SCORED_BATCH = 256
+_INK = " .:-=+*#%@"
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
+def add_flags(parser: Parser) -> None:
     precision = parser.add_mutually_exclusive_group()
     for name in PRECISIONS[1:]:
-        precision.add_argument(
-            f"--{name}",
-            action="store_const",
-            const=name,
-            dest="precision",
-            help=f"run in {name.upper()}",
-        )
-    parser.add_argument(
-        "--datadir",
-        action="append",
-        metavar="DIR",
-        help="a folder of MNIST's IDX test files; may be repeated",
+        options: Any = {"action": "store_const", "const": name, "dest": "precision"}
+        precision.add_argument(f"--{name}", help=f"run in {name.upper()}", **options)
+    parser.flag(
+        "--datadir=DIR", "a folder of MNIST's IDX test files; may be repeated", action="append"
     )
-    parser.add_argument(
-        "--index", type=int, metavar="N", help="which test digit; default: a random one"
-    )
-    parser.add_argument(
-        "--score", action="store_true", help="score every test digit, in each precision"
-    )
-    parser.add_argument("--useDLACore", type=int, metavar="N", help="run on a DLA core")
+    parser.flag("--index=N", "which test digit; default: a random one", type=int)
+    parser.flag("--score", "score every test digit, in each precision")
+    parser.flag("--useDLACore=N", "run on a DLA core", type=int)
+
+
+def _as_text(image: Array, chances: Array) -> str:
+    """Two rows of pixels to a line, because a character is about twice as tall as it is wide."""
+    shades = (image.reshape(14, 2, 28).mean(axis=1) * (len(_INK) - 1)).round().astype(int)
+    picture = ["".join(_INK[shade] for shade in row).rstrip() for row in shades]
+    bars = [f"{digit} {'#' * round(40 * p):.<40} {p:.4f}" for digit, p in enumerate(chances)]
+    return "\n".join([*picture, "", *bars, ""])
 
 
 def _score_row(precision: str, digits: Digits, watch: Watcher) -> list[str]:
     times = ["-", "-"]
     if available(*needs_of(precision)):
         measured = measure_digits(precision, digits, watch, [SCORED_BATCH])
-        result, source, batch_ms = (
-            measured.score,
-            measured.source,
-            measured.at(SCORED_BATCH).compute_ms,
-        )
+        result, source = measured.score, measured.source
+        batch_ms = measured.at(SCORED_BATCH).compute_ms
         times = [f"{batch_ms:.3f}", f"{batch_ms / SCORED_BATCH:.5f}"]
     else:
         answers = classify(digits.images, precision)
@@ -73,12 +63,8 @@ def _classify(digits: Digits, index: int, args: argparse.Namespace, watch: Watch
     image, precision = digits.images[index : index + 1], args.precision or FP32.name
     if args.useDLACore is not None:
         settings = replace(QUICK, dla_core=args.useDLACore)
-        plan = build(
-            digit_model(args.precision or FP16.name),
-            {"image": image.shape},
-            settings=settings,
-            watch=watch,
-        )
+        model = digit_model(args.precision or FP16.name)
+        plan = build(model, {"image": image.shape}, settings=settings, watch=watch)
         with Runner(plan) as runner:
             return Answers(runner(image)["logits"], f"{runner.source}, DLA core {args.useDLACore}")
     if available("builder") and not available("gpu") and precision != INT8.name:
@@ -94,20 +80,11 @@ def run(args: argparse.Namespace) -> int:
             raise UsageError(
                 "--score runs every digit, on the GPU. Leave out --index and --useDLACore."
             )
+        wanted = [p for p in PRECISIONS if args.precision in (None, p) or p == FP32.name]
         with build_bars() as watch:
-            rows = [
-                _score_row(p, digits, watch)
-                for p in PRECISIONS
-                if args.precision in (None, p) or p == FP32.name
-            ]
-        header = [
-            "precision",
-            "Top-1",
-            "Top-5",
-            f"ms/batch of {SCORED_BATCH}",
-            "ms/image",
-            "source",
-        ]
+            rows = [_score_row(precision, digits, watch) for precision in wanted]
+        times = [f"ms/batch of {SCORED_BATCH}", "ms/image"]
+        header = ["precision", "Top-1", "Top-5", *times, "source"]
         say(f"{format_table(header, rows)}\n{count:,} digits scored. Times are GPU compute.")
         return 0
     index = random.randrange(count) if args.index is None else args.index
@@ -116,7 +93,7 @@ def run(args: argparse.Namespace) -> int:
     with build_bars() as watch:
         answers = _classify(digits, index, args, watch)
     chances = softmax(answers.logits[0])
-    say(f"{ascii_digit(digits.images[index])}\n\n{probability_bars(chances)}\n")
+    say(_as_text(digits.images[index], chances))
     say(
         f"Test digit {index} is labelled {digits.labels[index]} and read as "
         f"{chances.argmax()} ({answers.source})."

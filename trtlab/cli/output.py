@@ -1,15 +1,10 @@
 """Printing for people and for programs."""
 
-import argparse
 import json
 import math
 from typing import Any
 
 from trtlab.files.text import printable
-
-
-def add_json_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print JSON, for programs")
 
 
 def _finite(value: Any) -> Any:

@@ -7,48 +7,41 @@ from pathlib import Path
 from trtlab.cli.build import add_builder_flags, workspace_mib
 from trtlab.cli.data import add_data_flags, given_samples
 from trtlab.cli.output import say
+from trtlab.cli.parser import Parser
 from trtlab.cli.shapes import given_shapes
-from trtlab.engine.build import Settings
-from trtlab.files.errors import UsageError
+from trtlab.engine.builder import Settings
+from trtlab.errors import UsageError
 from trtlab.files.writing import check_writable, write_together
 from trtlab.graph.load import load_model, model_bytes
-from trtlab.study.report import study_model
 from trtlab.tune.findings import Budget
+from trtlab.tune.report import study_model
 from trtlab.views.page import report_page
 from trtlab.views.terminal import build_bars
 from trtlab.views.verdict import build_command, precision_rows, verdict
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
+def add_flags(parser: Parser) -> None:
     default = Budget()
-    parser.add_argument("--onnx", required=True, metavar="FILE", help="the model")
-    parser.add_argument("--output", required=True, metavar="FILE", help="the HTML page to write")
-    parser.add_argument("--shapes", help="each dynamic input at the largest batch worth trying")
-    parser.add_argument(
-        "--saveOnnx", metavar="FILE", help="for the chosen graph; default: beside the page"
-    )
+    parser.flag("--onnx=FILE", "the model", required=True)
+    parser.flag("--output=FILE", "the HTML page to write", required=True)
+    parser.flag("--shapes=SHAPES", "each dynamic input at the largest batch worth trying")
+    parser.flag("--saveOnnx=FILE", "for the chosen graph; default: beside the page")
     add_data_flags(parser)
-    parser.add_argument("--labels", metavar="FILE", help="an array or a CSV file of classes")
-    parser.add_argument(
-        "--maxLatency", type=float, metavar="MS", help="budget for a query's p99 latency"
-    )
-    parser.add_argument(
-        "--maxError",
+    parser.flag("--labels=FILE", "an array or a CSV file of classes")
+    parser.flag("--maxLatency=MS", "budget for a query's p99 latency", type=float)
+    parser.flag(
+        "--maxError=E",
+        "budget for relative error; default: %(default)s",
         type=float,
         default=default.error,
-        metavar="E",
-        help="budget for relative error; default: %(default)s",
     )
-    parser.add_argument(
-        "--maxTop1Drop",
+    parser.flag(
+        "--maxTop1Drop=POINTS",
+        "budget for lost Top-1; default: %(default)s",
         type=float,
         default=default.top1_drop_points,
-        metavar="POINTS",
-        help="budget for lost Top-1; default: %(default)s",
     )
-    parser.add_argument(
-        "--minCosine", type=float, metavar="C", help="budget for the embeddings' mean cosine"
-    )
+    parser.flag("--minCosine=C", "budget for the embeddings' mean cosine", type=float)
     add_builder_flags(parser)
 
 

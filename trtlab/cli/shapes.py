@@ -5,8 +5,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from trtlab.cli.parser import Parser
 from trtlab.engine.profiles import ProfileLike, Shape, shapes_flag
-from trtlab.files.errors import UsageError
+from trtlab.errors import UsageError
 from trtlab.graph.describe import TensorSpec
 from trtlab.graph.feeds import check_known
 
@@ -59,21 +60,17 @@ class _InOrder(argparse.Action):
         namespace.ranges = [*namespace.ranges, (str(flag).lstrip("-"), value)]
 
 
-def add_shape_flags(parser: argparse.ArgumentParser) -> None:
+def add_shape_flags(parser: Parser) -> None:
     parser.set_defaults(ranges=[])
-    parser.add_argument("--shapes", help="input shapes, as name:1x3x224x224,other:1x8")
+    parser.flag("--shapes=SHAPES", "input shapes, as name:1x3x224x224,other:1x8")
     for flag, meaning in zip(_BOUNDS, ("smallest", "tuned-for", "largest"), strict=True):
         parser.add_argument(
             f"--{flag}", action=_InOrder, metavar="SHAPES", help=f"a profile's {meaning} shapes"
         )
-    parser.add_argument(
-        "--profile",
-        action=_InOrder,
-        type=int,
-        metavar="N",
-        help="the shape flags after this are for profile N",
+    parser.flag(
+        "--profile=N", "the shape flags after this are for profile N", action=_InOrder, type=int
     )
-    parser.add_argument("--explicitBatch", action="store_true", help="accepted; it is always so")
+    parser.flag("--explicitBatch", "accepted; it is always so")
     parser.add_argument("--maxBatch", "--batch", type=int, dest="batch", help=argparse.SUPPRESS)
 
 

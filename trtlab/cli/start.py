@@ -8,27 +8,22 @@ from contextlib import suppress
 from pathlib import Path
 
 from trtlab.cli.output import say
+from trtlab.cli.parser import Parser
 from trtlab.course.syllabus import LESSONS
 from trtlab.course.workbook import copy_workbook
-from trtlab.files.errors import UsageError
+from trtlab.errors import UsageError
 from trtlab.files.locations import cache_folder
 
 
-def add_flags(parser: argparse.ArgumentParser) -> None:
+def add_flags(parser: Parser) -> None:
     parser.add_argument(
         "folder", nargs="?", default="workbook", metavar="DIR", help="default: workbook"
     )
-    parser.add_argument("--copy-only", action="store_true", help="don't open JupyterLab")
-    parser.add_argument("--solutions", action="store_true", help="fill in every exercise")
-    parser.add_argument(
-        "--prebuild",
-        action="store_true",
-        help="build every lesson's engines into the cache, and stop",
-    )
-    parser.add_argument(
-        "--no-browser", action="store_true", help="print JupyterLab's address instead of opening it"
-    )
-    parser.add_argument("--port", type=int, help="JupyterLab's port")
+    parser.flag("--copy-only", "don't open JupyterLab")
+    parser.flag("--solutions", "fill in every exercise")
+    parser.flag("--prebuild", "build every lesson's engines into the cache, and stop")
+    parser.flag("--no-browser", "print JupyterLab's address instead of opening it")
+    parser.flag("--port=PORT", "JupyterLab's port", type=int)
 
 
 def _prebuild() -> int:

@@ -11,10 +11,10 @@ from IPython.display import Markdown
 
 from trtlab.course import session
 from trtlab.course.judging import Case, Function, find_fault, is_blank
-from trtlab.course.record import NOT_TRIED, NOT_YET, SOLVED, UNAVAILABLE, note_progress
+from trtlab.course.progress_file import NOT_TRIED, NOT_YET, SOLVED, UNAVAILABLE, note_progress
 from trtlab.course.syllabus import LESSONS, Lesson
 from trtlab.engine.capabilities import available, why_unmet, with_implied
-from trtlab.files.errors import UsageError
+from trtlab.errors import UsageError
 from trtlab.files.text import did_you_mean
 from trtlab.views.notes import Note
 
@@ -24,8 +24,8 @@ class Verdict:
     state: str
     note: Note
 
-    def _repr_mimebundle_(self, **_: object) -> tuple[dict[str, Any], dict[str, Any]]:
-        return self.note._repr_mimebundle_(), {"trtlab": {"verdict": self.state}}
+    def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
+        return self.note._repr_mimebundle_()
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Exercise:
 
     @property
     def name(self) -> str:
-        return f"{self.model_answer.__module__.rpartition('.')[2]}.{self.model_answer.__name__}"
+        return f"{self.model_answer.__module__.split('.')[-2]}.{self.model_answer.__name__}"
 
     @property
     def solution_text(self) -> str:
@@ -86,7 +86,7 @@ class Exercise:
 
 
 def exercises_of(lesson: Lesson) -> list[Exercise]:
-    return list(importlib.import_module(f"trtlab.course.exercises.{lesson.topic}").EXERCISES)
+    return list(importlib.import_module(f"trtlab.lessons.{lesson.topic}.exercises").EXERCISES)
 
 
 def all_exercises() -> dict[str, Exercise]:
@@ -94,8 +94,12 @@ def all_exercises() -> dict[str, Exercise]:
 
 
 def exercise(name: str) -> Exercise:
-    """The exercise of that name, such as "cache.max_range"."""
-    known = all_exercises()
+    """The exercise of a name such as "cache.max_range", with `check`, `hint` and `solution`.
+
+    Raises UsageError if there is none.
+    """
+    own = (lesson for lesson in LESSONS if name.startswith(f"{lesson.topic}."))
+    known = {found.name: found for lesson in own for found in exercises_of(lesson)}
     if name not in known:
-        raise UsageError(f"There is no exercise {name!r}.{did_you_mean(name, known)}")
+        raise UsageError(f"There is no exercise {name!r}.{did_you_mean(name, all_exercises())}")
     return known[name]

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from trtlab.course.record import FILE_NAME, NOT_YET, Entry, read_progress
-from trtlab.files.errors import FileError
+from trtlab.course.progress_file import FILE_NAME, NOT_YET, Entry, read_progress
+from trtlab.errors import FileError
 from trtlab.files.text import printable
 
 

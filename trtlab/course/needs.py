@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from IPython.display import display
+from markupsafe import escape
 
 from trtlab.engine.capabilities import available, why_unmet
 from trtlab.engine.editions import live_source
-from trtlab.files.errors import UsageError
-from trtlab.files.recordings import recorded_cell
-from trtlab.views.notes import Note, escape
+from trtlab.errors import UsageError
+from trtlab.views.notes import Note
 from trtlab.views.picture import Picture
+from trtlab.zoo.recordings import cell_key, recorded_cell, retired_cells
 
 MAGIC = "%%needs"
 
@@ -49,12 +50,12 @@ def replay(lesson: str, text: str, unmet: list[str]) -> None:
     recording = recorded_cell(lesson, text)
     lack = "This machine lacks " + " and ".join(f"`{need}`" for need in unmet)
     if recording is None:
-        words = (
-            f"{lack}, and this cell has no recording: it was edited, or is from an older version "
-            "of the lesson. After an upgrade, `trtlab start` adds the new one. "
-            f"{why_unmet(unmet[0])}"
-        )
-        display(Note(words, "warn", "Not run."), metadata={"trtlab": {"unrecorded": True}})
+        if cell_key(text) in retired_cells(lesson):
+            cause = "The lesson has a newer version, which `trtlab start` adds to your workbook."
+        else:
+            cause = "It was edited."
+        words = f"{lack}, and this cell has no recording. {cause} {why_unmet(unmet[0])}"
+        display(Note(words, "warn", "Not run."))
         return
     if not recording.content:
         display(Note(f"{lack}. Where the cell runs, it prints nothing.", "warn", "Skipped."))

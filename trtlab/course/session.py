@@ -14,7 +14,7 @@ from IPython.display import display
 from trtlab.course.needs import NeedsTransformer
 from trtlab.course.syllabus import find_lesson
 from trtlab.engine.capabilities import available, required
-from trtlab.files.errors import TrtlabError
+from trtlab.errors import TrtlabError
 from trtlab.views.notes import Note
 
 folder: Path | None = None

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from trtlab.files.errors import UsageError
+from trtlab.errors import UsageError
 from trtlab.files.text import did_you_mean
 
 
@@ -13,7 +13,7 @@ class Lesson:
     minutes: int
     """For the core path, without the optional sections."""
     topic: str
-    """Its exercises are named "topic.something", and live in the module of that name."""
+    """Its folder in `trtlab.lessons`. Its exercises are named "topic.something"."""
 
 
 LESSONS = (

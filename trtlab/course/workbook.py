@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from trtlab.course.syllabus import LESSONS
-from trtlab.files.errors import FileError
-from trtlab.files.locations import NOTEBOOKS
-from trtlab.files.stored import dump_stored, read_stored
+from trtlab.errors import FileError
+from trtlab.files.versioned import dump_stored, read_stored
 from trtlab.files.writing import locked, write_whole
+from trtlab.zoo.shipped import NOTEBOOKS
 
 MANIFEST = ".workbook.json"
 """What each lesson was when it was delivered, which is how an edit is told from an upgrade."""

@@ -9,7 +9,7 @@ from contextlib import suppress
 from trtlab.engine import device
 from trtlab.engine.editions import edition, live_source, network_flags, tensorrt
 from trtlab.engine.log import listening, logger
-from trtlab.files.errors import FileError, GpuError, UnavailableError, UsageError
+from trtlab.errors import FileError, GpuError, UnavailableError, UsageError
 from trtlab.files.locations import cache_folder
 from trtlab.files.text import did_you_mean, listing
 from trtlab.files.writing import write_whole

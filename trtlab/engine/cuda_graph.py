@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from trtlab.files.errors import GpuError, UnavailableError
+from trtlab.errors import GpuError, UnavailableError
 
 
 def _checked(result: tuple[Any, ...]) -> Any:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from trtlab.files.errors import GpuError, UnavailableError
+from trtlab.errors import GpuError, UnavailableError
 
 INSTALL_GPU = (
     'In the trtlab checkout, run `pip install ".[gpu]"`. pycuda needs a CUDA toolkit to compile; '

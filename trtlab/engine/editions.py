@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from trtlab.engine.device import INSTALL_GPU, find_gpu
-from trtlab.files.errors import UnavailableError, UsageError
+from trtlab.errors import UnavailableError, UsageError
 from trtlab.quant.precisions import BF16, FP8, INT4, INT8, Precision
 
 CLASSIC, RTX = "tensorrt", "tensorrt-rtx"

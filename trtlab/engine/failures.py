@@ -8,7 +8,7 @@ from typing import TypeVar
 from trtlab.engine.device import explain_cuda
 from trtlab.engine.editions import edition
 from trtlab.engine.log import Log
-from trtlab.files.errors import BuildError, TrtlabError
+from trtlab.errors import BuildError, TrtlabError
 
 Result = TypeVar("Result")
 

@@ -7,7 +7,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from trtlab.engine.editions import edition
-from trtlab.files.errors import ModelError
+from trtlab.errors import ModelError
 from trtlab.graph.describe import opset_of
 from trtlab.graph.load import copy_model
 from trtlab.graph.wiring import all_graphs, all_nodes

@@ -1,5 +1,7 @@
 """From an ONNX model to a TensorRT network, with the parser's refusals in plain words."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,9 +9,9 @@ import onnx
 
 from trtlab.engine.capabilities import require
 from trtlab.engine.editions import edition, network_flags, tensorrt
-from trtlab.engine.log import listening, logger
+from trtlab.engine.log import Log, listening, logger
 from trtlab.engine.old_parser import for_parser
-from trtlab.files.errors import GpuError, ModelError
+from trtlab.errors import GpuError, ModelError
 from trtlab.graph.load import ModelSource, load_model, model_bytes
 
 _UNKNOWN_OPERATOR = (
@@ -54,22 +56,38 @@ def _explain(error: Any, model: onnx.ModelProto) -> Refusal:
     return Refusal(error.node(), f"{node.op_type} node {node.name or error.node()!r}: {why}")
 
 
+def refusals_of(parser: Any, model: onnx.ModelProto, log: Log) -> list[Refusal]:
+    """Why a parser has just returned False."""
+    found = [_explain(parser.get_error(n), model) for n in range(parser.num_errors)]
+    return found or [Refusal(None, log.quote().strip())]
+
+
+def parse_error(refused: list[Refusal]) -> ModelError:
+    reasons = "".join(f"\n  {refusal.reason}" for refusal in refused[:8])
+    more = f"\n  and {len(refused) - 8} more" if len(refused) > 8 else ""
+    return ModelError(f"{edition()} can't parse the model:{reasons}{more}")
+
+
+@contextmanager
+def explain_no_builder() -> Iterator[None]:
+    with listening() as log:
+        try:
+            yield
+        except TypeError:  # what the bindings raise when TensorRT makes none
+            cure = "Check the driver and the free GPU memory."
+            raise GpuError(f"TensorRT made no builder. {cure}{log.quote()}") from None
+
+
 def _try_parse(model: onnx.ModelProto, typed: bool = True) -> tuple[Parsed, list[Refusal]]:
     require("builder")
     trt = tensorrt()
+    with explain_no_builder():
+        builder = trt.Builder(logger())
     with listening() as log:
-        try:
-            builder = trt.Builder(logger())
-        except TypeError:  # what the bindings raise when TensorRT makes none
-            raise GpuError(
-                f"TensorRT made no builder. Check the driver and the free GPU memory.{log.quote()}"
-            ) from None
         network = builder.create_network(network_flags(typed))
         parser = trt.OnnxParser(network, logger())
-        if parser.parse(model_bytes(for_parser(model))):
-            return Parsed(builder, network, parser), []
-    found = [_explain(parser.get_error(n), model) for n in range(parser.num_errors)]
-    return Parsed(builder, network, parser), found or [Refusal(None, log.quote().strip())]
+        accepted = parser.parse(model_bytes(for_parser(model)))
+    return Parsed(builder, network, parser), [] if accepted else refusals_of(parser, model, log)
 
 
 def refusals(source: ModelSource) -> list[Refusal]:
@@ -78,10 +96,8 @@ def refusals(source: ModelSource) -> list[Refusal]:
 
 
 def parse(source: ModelSource, typed: bool = True) -> Parsed:
-    """The model as a network. A calibrator needs `typed=False`."""
+    """The model as a network, by the three calls of lesson 01. A calibrator needs `typed=False`."""
     parsed, refused = _try_parse(load_model(source), typed)
     if refused:
-        reasons = "".join(f"\n  {refusal.reason}" for refusal in refused[:8])
-        more = f"\n  and {len(refused) - 8} more" if len(refused) > 8 else ""
-        raise ModelError(f"{edition()} can't parse the model:{reasons}{more}")
+        raise parse_error(refused)
     return parsed

@@ -8,10 +8,10 @@ from typing import Any
 
 from trtlab.engine.editions import Edition
 from trtlab.engine.profiles import Profile, ShapeRange
-from trtlab.files.errors import FileError, PlanError
-from trtlab.files.reading import ONNX, PLAN, PathLike, identify, read_bytes
-from trtlab.files.stored import dump_stored, read_stored
+from trtlab.errors import FileError, PlanError
+from trtlab.files.reading import Kind, PathLike, identify, read_bytes
 from trtlab.files.text import shape_text
+from trtlab.files.versioned import dump_stored, read_stored
 from trtlab.files.writing import check_writable, write_together
 from trtlab.graph.describe import TensorSpec
 
@@ -112,15 +112,15 @@ def _read_origin(path: PathLike, data: bytes) -> Origin:
 
 def load_plan(path: PathLike) -> Plan:
     """Read a plan, and check it against its origin file if it has one. This needs no GPU."""
-    data = read_bytes(path, PLAN)
+    data = read_bytes(path, Kind.PLAN)
     kind = identify(data)
-    if kind == ONNX:
+    if kind is Kind.ONNX:
         raise PlanError(
             f"{path} is an ONNX model, not a plan. "
             f"Build it first: trtlab build --onnx={path} --saveEngine=model.plan"
         )
     # A later TensorRT may open its plans in a way that we don't know: let it judge those.
-    if kind not in (PLAN, "a binary file"):
+    if kind not in (Kind.PLAN, Kind.BINARY):
         raise PlanError(f"{path} is {kind}, not a TensorRT plan. Make one with `trtlab build`.")
     if origin_path(path).exists():
         return Plan(data, _read_origin(path, data))

@@ -2,11 +2,10 @@
 
 import math
 import operator
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from trtlab.files.errors import ShapeError
+from trtlab.errors import ShapeError
 from trtlab.files.text import shape_text
 from trtlab.graph.describe import TensorSpec
 from trtlab.graph.feeds import check_known, check_shape
@@ -119,29 +118,6 @@ def batch_profile(specs: Sequence[TensorSpec], low: int, opt: int, high: int) ->
         spec.name: ShapeRange(*((size, *map(int, spec.shape[1:])) for size in (low, opt, high)))
         for spec in specs
     }
-
-
-def profile_per_shape(observed: Iterable[Shapes]) -> list[Profile]:
-    """One exact profile for each distinct set of shapes, in order of first sight."""
-    profiles: list[Profile] = []
-    for shapes in observed:
-        if (profile := exact_profile(shapes)) not in profiles:
-            profiles.append(profile)
-    return profiles
-
-
-def covering_profile(observed: Iterable[Shapes]) -> Profile:
-    """The narrowest single profile that takes all that was seen, tuned for the commonest."""
-    seen = [tuple((name, tuple(s)) for name, s in sorted(shapes.items())) for shapes in observed]
-    if len({tuple((name, len(s)) for name, s in shapes) for shapes in seen}) != 1:
-        raise ShapeError(
-            "A profile needs at least one observation, all of the same inputs and ranks."
-        )
-    profile = {}
-    for name, commonest in Counter(seen).most_common(1)[0][0]:
-        axes = list(zip(*(dict(shapes)[name] for shapes in seen), strict=True))
-        profile[name] = ShapeRange(tuple(map(min, axes)), commonest, tuple(map(max, axes)))
-    return profile
 
 
 def _excess(profile: Profile, shapes: Shapes) -> int:

@@ -16,8 +16,8 @@ from trtlab.engine.log import listening
 from trtlab.engine.plans import Plan, load_plan
 from trtlab.engine.profiles import choose_profile, require_inside
 from trtlab.engine.runtime import deserialize, engine_profiles, engine_tensors
+from trtlab.errors import GpuError, ShapeError, UsageError
 from trtlab.files.arrays import Array, Feed
-from trtlab.files.errors import GpuError, ShapeError, UsageError
 from trtlab.files.reading import PathLike
 from trtlab.graph.batching import Data, run_in_batches
 from trtlab.graph.feeds import Inputs, check_feed, name_inputs

@@ -11,7 +11,7 @@ from trtlab.engine.editions import edition, tensorrt
 from trtlab.engine.log import listening, logger
 from trtlab.engine.plans import Origin, Plan
 from trtlab.engine.profiles import Profile, ShapeRange
-from trtlab.files.errors import PlanError
+from trtlab.errors import PlanError
 from trtlab.graph.describe import TensorSpec
 from trtlab.quant.precisions import PRECISIONS
 

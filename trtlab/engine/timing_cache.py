@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from trtlab.engine.editions import edition
-from trtlab.files.errors import FileError
-from trtlab.files.reading import PLAN, PathLike, identify, read_bytes
-from trtlab.files.writing import check_writable, write_whole
+from trtlab.errors import FileError
+from trtlab.files.reading import Kind, PathLike, identify, read_bytes
+from trtlab.files.writing import check_writable
 
 
 def attach_timing_cache(config: Any, path: PathLike | None) -> Any:
@@ -21,7 +21,7 @@ def attach_timing_cache(config: Any, path: PathLike | None) -> Any:
     filled = Path(path).exists() and Path(path).stat().st_size > 0
     data = read_bytes(path, "a timing cache") if filled else b""
     # A timing cache opens like a plan, but has no engine section.
-    if filled and (identify(data) not in (PLAN, "a binary file") or b"NGNE" in data[:256]):
+    if filled and (identify(data) not in (Kind.PLAN, Kind.BINARY) or b"NGNE" in data[:256]):
         raise FileError(f"{path} is {identify(data)}, not a timing cache. Choose another name.")
     cache = config.create_timing_cache(data)
     if cache is None or not config.set_timing_cache(cache, ignore_mismatch=False):
@@ -30,7 +30,3 @@ def attach_timing_cache(config: Any, path: PathLike | None) -> Any:
             "another name."
         )
     return cache
-
-
-def save_timing_cache(config: Any, path: Path) -> None:
-    write_whole(path, bytes(config.get_timing_cache().serialize()))

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.lib.format import open_memmap
 from numpy.typing import NDArray
 
-from trtlab.files.errors import DataError, FileError
-from trtlab.files.reading import PathLike, gunzip, identify, read_bytes
+from trtlab.errors import DataError, FileError
+from trtlab.files.reading import Kind, PathLike, gunzip, identify, read_bytes
 from trtlab.files.rows import Rows
 
 Array = NDArray[Any]
@@ -37,7 +37,7 @@ _DAMAGE = (
 
 
 def _parse_idx(data: bytes, name: str) -> Array:
-    if identify(data) != "an IDX file":
+    if identify(data) is not Kind.IDX:
         raise FileError(f"{name} is {identify(data)}, not an IDX file of bytes, as MNIST's are.")
     rank = data[3] if len(data) > 3 else 0
     start = 4 + 4 * rank
@@ -92,9 +92,9 @@ def read_arrays(path: PathLike) -> dict[str, Array]:
     """The arrays of a data file by name; a lone array's name is "". IDX pictures become pixels."""
     name = str(path)
     data = gunzip(read_bytes(path, _WANTED), name)
-    if data.startswith((b"\x93NUMPY", b"PK")):
+    if identify(data) is Kind.NUMPY or data.startswith(b"PK"):
         arrays = _parse_numpy(data, name)
-    elif identify(data) == "an IDX file":
+    elif identify(data) is Kind.IDX:
         values = _parse_idx(data, name)
         arrays = {"": as_pixels(values) if values.ndim == 3 else values}
     else:

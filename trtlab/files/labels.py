@@ -9,10 +9,10 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
+from trtlab.errors import DataError
 from trtlab.files.arrays import Array, read_arrays
-from trtlab.files.errors import DataError
 from trtlab.files.pictures import SUFFIXES
-from trtlab.files.reading import PathLike, decode_text, identify, read_bytes
+from trtlab.files.reading import Kind, PathLike, decode_text, identify, read_bytes
 from trtlab.files.text import listing, shape_text
 
 _WANTED = "a file of labels"
@@ -198,7 +198,7 @@ def read_labels(path: PathLike, classes: int | None = None, files: Files = ()) -
     """A class number for each sample, or for each of these pictures, from an array or a table."""
     data = read_bytes(path, _WANTED)
     try:
-        if identify(data) != "text":
+        if identify(data) is not Kind.TEXT:
             found, *others = read_arrays(path).values()
             if others:
                 raise DataError(f"It holds {len(others) + 1} arrays. Save the labels alone.")

@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from PIL import Image, ImageOps
 
+from trtlab.errors import DataError, FileError, UsageError
 from trtlab.files.arrays import Array
-from trtlab.files.errors import DataError, FileError, UsageError
 from trtlab.files.rows import Rows
 from trtlab.files.text import listing, shape_text
 

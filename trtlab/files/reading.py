@@ -2,41 +2,62 @@
 
 import codecs
 import gzip
-import io
 import os
 import zlib
+from enum import Enum
 from pathlib import Path
 
-from trtlab.files.errors import FileError
+import webencodings
+
+from trtlab.errors import FileError
 
 PathLike = str | os.PathLike[str]
 
-PLAN = "a TensorRT plan"
-ONNX = "an ONNX model"
-_SIGNATURES: dict[bytes | tuple[bytes, ...], str] = {
-    (b"ptrt", b"ftrt", b"vtrt"): PLAN,
-    b"TRT-": "a calibration cache",
-    b"\x93NUMPY": "a NumPy array",
-    b"PK\x03\x04": "a zip archive (such as a PyTorch checkpoint or an .npz file)",
-    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "a Python pickle",
-    b"\x1f\x8b": "a gzip archive",
-    b"\x89HDF": "an HDF5 file (such as a Keras model)",
-    (b"\x89PNG", b"\xff\xd8\xff"): "a picture",
-    b"\x00\x00\x08": "an IDX file",
-    (b"<!DOCTYPE", b"<!doctype", b"<html"): "a web page",
+
+class Kind(str, Enum):
+    """What a file is. It prints as a phrase that completes "The file is"."""
+
+    PLAN = "a TensorRT plan"
+    ONNX = "an ONNX model"
+    CACHE = "a calibration cache"
+    NUMPY = "a NumPy array"
+    ZIP = "a zip archive (such as a PyTorch checkpoint or an .npz file)"
+    PICKLE = "a Python pickle"
+    GZIP = "a gzip archive"
+    HDF5 = "an HDF5 file (such as a Keras model)"
+    PICTURE = "a picture"
+    IDX = "an IDX file"
+    PAGE = "a web page"
+    TEXT = "text"
+    BINARY = "a binary file"
+
+    __str__ = str.__str__
+
+
+_SIGNATURES: dict[Kind, bytes | tuple[bytes, ...]] = {
+    Kind.PLAN: (b"ptrt", b"ftrt", b"vtrt"),
+    Kind.CACHE: b"TRT-",
+    Kind.NUMPY: b"\x93NUMPY",
+    Kind.ZIP: b"PK\x03\x04",
+    Kind.PICKLE: (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"),
+    Kind.GZIP: b"\x1f\x8b",
+    Kind.HDF5: b"\x89HDF",
+    Kind.PICTURE: (b"\x89PNG", b"\xff\xd8\xff"),
+    Kind.IDX: b"\x00\x00\x08",
+    Kind.PAGE: (b"<!DOCTYPE", b"<!doctype", b"<html"),
+    Kind.TEXT: (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
 }
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
-def identify(data: bytes) -> str:
-    """What a file's first bytes say it is, as a phrase such as "a NumPy array"."""
-    for signature, kind in _SIGNATURES.items():
+def identify(data: bytes) -> Kind:
+    """What a file's first bytes say it is."""
+    for kind, signature in _SIGNATURES.items():
         if data[:64].lstrip(b"\r\n").startswith(signature):
             return kind
     # An ONNX file opens with protobuf field 1, the IR version, which is a small number.
     if len(data) > 2 and data[0] == 0x08 and data[1] < 32:
-        return ONNX
-    return "a binary file" if b"\0" in data[:4096] and data[:2] not in _UTF16_MARKS else "text"
+        return Kind.ONNX
+    return Kind.BINARY if b"\0" in data[:4096] else Kind.TEXT
 
 
 def read_bytes(path: PathLike, wanted: str, limit_mib: int | None = None) -> bytes:
@@ -68,12 +89,10 @@ def require_content(data: bytes, name: str, wanted: str) -> bytes:
 
 def decode_text(data: bytes, name: str, wanted: str, errors: str = "strict") -> str:
     """UTF-8, or the UTF-16 that PowerShell writes, without its mark or a trailing NUL."""
-    encoding = "utf-16" if data[:2] in _UTF16_MARKS else "utf-8-sig"
-    kind = identify(data.rstrip(b"\0"))
-    if kind not in ("text", "a calibration cache"):
+    if (kind := identify(data.rstrip(b"\0"))) not in (Kind.TEXT, Kind.CACHE):
         raise FileError(f"{name} is {kind}, not {wanted}.")
     try:
-        return data.decode(encoding, errors).rstrip("\0")
+        return str(webencodings.decode(data, "utf-8", errors)[0]).rstrip("\0")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise FileError(
@@ -83,9 +102,9 @@ def decode_text(data: bytes, name: str, wanted: str, errors: str = "strict") -> 
 
 def gunzip(data: bytes, name: str) -> bytes:
     """The data itself, unpacked if it was gzipped."""
-    if not data.startswith(b"\x1f\x8b"):
+    if identify(data) is not Kind.GZIP:
         return data
     try:
-        return gzip.GzipFile(fileobj=io.BytesIO(data)).read()
+        return gzip.decompress(data)
     except (OSError, EOFError, zlib.error):
         raise FileError(f"{name} is a damaged or cut-short gzip file. Download it again.") from None

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trtlab.files.errors import FileError
+from trtlab.errors import FileError
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from trtlab.files.errors import FileError
+from trtlab.errors import FileError
 from trtlab.files.reading import PathLike
 
 

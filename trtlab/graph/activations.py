@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import onnx
 
+from trtlab.errors import ModelError
 from trtlab.files.arrays import Array
-from trtlab.files.errors import ModelError
 from trtlab.files.text import did_you_mean
 from trtlab.graph.batching import Data, batches, fill_batch, fit_samples, fixed_batch
 from trtlab.graph.describe import model_inputs, tensor_specs

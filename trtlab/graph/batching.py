@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from trtlab.errors import DataError, ShapeError
 from trtlab.files.arrays import Array, Feed, require_finite
-from trtlab.files.errors import DataError, ShapeError
 from trtlab.files.rows import Rows, Samples, as_rows
 from trtlab.files.text import listing, shape_text
 from trtlab.graph.describe import TensorSpec

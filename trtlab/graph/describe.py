@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import onnx
 
-from trtlab.files.errors import ModelError
+from trtlab.errors import ModelError
 from trtlab.files.text import shape_text
 from trtlab.graph.load import ModelSource, load_model
 from trtlab.graph.precision import precisions_in

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from trtlab.errors import ShapeError
 from trtlab.files.arrays import Array, Feed
-from trtlab.files.errors import ShapeError
 from trtlab.files.text import did_you_mean, listing, shape_text
 from trtlab.graph.describe import UNSTATED, TensorSpec
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 import onnx
 
-from trtlab.files.errors import ModelError
+from trtlab.errors import ModelError
 from trtlab.graph import hazards
 from trtlab.graph.describe import opset_of
 from trtlab.graph.load import ModelSource

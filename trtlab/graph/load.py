@@ -6,8 +6,8 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import external_data_helper
 
-from trtlab.files.errors import FileError, ModelError
-from trtlab.files.reading import ONNX, PLAN, PathLike, identify, read_bytes
+from trtlab.errors import FileError, ModelError
+from trtlab.files.reading import Kind, PathLike, identify, read_bytes
 
 ModelSource = onnx.ModelProto | PathLike
 """A model in memory, or the path of one."""
@@ -55,16 +55,18 @@ def load_model(source: ModelSource) -> onnx.ModelProto:
     """The model at a path, external weights included. A model in memory is returned as it is."""
     if isinstance(source, onnx.ModelProto):
         return source
-    data = read_bytes(source, ONNX)
+    data = read_bytes(source, Kind.ONNX)
     try:
         model = onnx.ModelProto.FromString(data)
     except (DecodeError, UnicodeDecodeError):
         model = onnx.ModelProto()
     if not (model.graph.output and model.opset_import):
         kind = identify(data)
-        if kind == ONNX:
+        if kind is Kind.ONNX:
             raise FileError(f"{source} is cut short or damaged. Export or download it again.")
-        cure = "Use the model it was built from." if kind == PLAN else "Export the model to ONNX."
+        cure = (
+            "Use the model it was built from." if kind is Kind.PLAN else "Export the model to ONNX."
+        )
         raise FileError(f"{source} is {kind}, not an ONNX model. {cure}")
     _check_structure(model, source)
     _load_external_weights(model, Path(source))

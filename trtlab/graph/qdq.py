@@ -14,8 +14,8 @@ import numpy as np
 import onnx
 import onnx_graphsurgeon as gs
 
+from trtlab.errors import DataError, ModelError
 from trtlab.files.arrays import Array
-from trtlab.files.errors import DataError, ModelError
 from trtlab.files.text import listing
 from trtlab.graph.hazards import norms
 from trtlab.graph.load import ModelSource, load_model

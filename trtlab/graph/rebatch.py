@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 import onnx_graphsurgeon as gs
 
+from trtlab.errors import ModelError, ShapeError
 from trtlab.files.arrays import Array
-from trtlab.files.errors import ModelError, ShapeError
 from trtlab.graph.batching import batches, fill_batch, fixed_batch
 from trtlab.graph.describe import UNSTATED, TensorSpec, model_inputs, spec_of
 from trtlab.graph.feeds import random_feed

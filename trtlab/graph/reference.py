@@ -10,8 +10,8 @@ import numpy as np
 import onnx
 import onnxruntime
 
+from trtlab.errors import ModelError
 from trtlab.files.arrays import Array
-from trtlab.files.errors import ModelError
 from trtlab.graph.batching import Data, run_in_batches
 from trtlab.graph.describe import model_inputs, spec_of
 from trtlab.graph.feeds import Inputs, check_feed

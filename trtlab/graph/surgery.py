@@ -10,7 +10,7 @@ import onnx.inliner
 import onnx_graphsurgeon as gs
 import onnxruntime
 
-from trtlab.files.errors import ModelError, TrtlabError
+from trtlab.errors import ModelError, TrtlabError
 from trtlab.files.text import did_you_mean
 from trtlab.graph.describe import model_inputs, opset_of
 from trtlab.graph.load import ModelSource, copy_model, load_model

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trtlab.errors import DataError
 from trtlab.files.arrays import Array
-from trtlab.files.errors import DataError
 from trtlab.files.text import shape_text
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trtlab.errors import UsageError
 from trtlab.files.arrays import Array, Feed
-from trtlab.files.errors import UsageError
 from trtlab.files.text import listing, shape_text
 
 Outputs = Feed | Array

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import onnx
 
+from trtlab.errors import DataError, ModelError
 from trtlab.files.arrays import Array, Feed
-from trtlab.files.errors import DataError, ModelError
 from trtlab.files.rows import Samples
 from trtlab.graph.batching import batches, count_samples, fill_batch, fixed_batch, sample_axis
 from trtlab.graph.describe import describe

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from trtlab.files.errors import FileError
+from trtlab.errors import FileError
 from trtlab.files.reading import PathLike, decode_text, read_bytes
 from trtlab.measure.statistics import timing_warnings
 

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from trtlab.files.errors import DataError
+from trtlab.errors import DataError
 
 
 def percentile(values: Sequence[float], percent: float) -> float:

@@ -15,7 +15,7 @@ from trtlab.engine.editions import tensorrt
 from trtlab.engine.plans import Plan
 from trtlab.engine.runner import Runner
 from trtlab.engine.turns import gpu_turn
-from trtlab.files.errors import UsageError
+from trtlab.errors import UsageError
 from trtlab.graph.feeds import Inputs
 from trtlab.measure.statistics import Summary, summarize, timing_warnings
 

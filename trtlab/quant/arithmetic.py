@@ -4,8 +4,8 @@ import struct
 
 import numpy as np
 
+from trtlab.errors import DataError
 from trtlab.files.arrays import Array
-from trtlab.files.errors import DataError
 
 STEPS = 127
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from trtlab.files.errors import DataError, FileError
+from trtlab.errors import DataError, FileError
 from trtlab.files.reading import PathLike, decode_text, read_bytes, require_content
 from trtlab.files.writing import write_whole
 from trtlab.quant.arithmetic import STEPS, scale_from_hex, scale_to_hex

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from trtlab.errors import DataError, UsageError
 from trtlab.files.arrays import Array
-from trtlab.files.errors import DataError, UsageError
 
 BINS = 2048
 LEVELS = 128

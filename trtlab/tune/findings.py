@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import onnx
 
-from trtlab.engine.build import Settings
+from trtlab.engine.builder import Settings
 from trtlab.engine.profiles import Profile
-from trtlab.files.errors import UsageError
+from trtlab.errors import UsageError
 from trtlab.graph.describe import ModelInfo
 from trtlab.measure.judge import Agreement
 from trtlab.tune.search import Harm

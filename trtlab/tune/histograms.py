@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import onnx
 
-from trtlab.files.errors import DataError
+from trtlab.errors import DataError
 from trtlab.graph.activations import Track, activation_names, stream_activations
 from trtlab.graph.batching import Data
 from trtlab.graph.wiring import PRODUCTS

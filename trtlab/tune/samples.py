@@ -6,21 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trtlab.engine.profiles import Shapes
+from trtlab.errors import DataError, ModelError, UsageError
 from trtlab.files.arrays import Array, open_arrays
-from trtlab.files.errors import DataError, ModelError, UsageError
 from trtlab.files.labels import as_classes, folder_labels, read_labels
 from trtlab.files.pictures import find_pictures, open_pictures
 from trtlab.files.reading import PathLike
 from trtlab.files.rows import Rows, Samples, remembered
 from trtlab.files.text import listing, shape_text
-from trtlab.graph.batching import (
-    Data,
-    batches,
-    count_samples,
-    fill_batch,
-    fit_samples,
-    shuffled,
-)
+from trtlab.graph.batching import Data, batches, count_samples, fill_batch, fit_samples, shuffled
 from trtlab.graph.describe import TensorSpec, describe
 from trtlab.graph.feeds import check_known, check_shape, random_feed
 from trtlab.graph.load import ModelSource

@@ -4,12 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from trtlab.files.arrays import Array
 from trtlab.views.picture import (
-    PALE,
-    RED,
     SERIES,
     SKY,
     SLATE,
@@ -82,28 +78,6 @@ def lines(
     return picture
 
 
-def histogram(
-    title: str,
-    values: Numbers,
-    label: str,
-    marks: Mapping[str, float],
-    source: str = "",
-    fit: bool = True,
-) -> Picture:
-    """How often each value occurs, on a log scale, with a line at each mark."""
-    listed = ", ".join(f"{name} at {number(value)}" for name, value in marks.items())
-    with drawing(f"{title}. A histogram of {label}, with {listed}.", 2.9, source, fit) as (
-        figure,
-        picture,
-    ):
-        axes = figure.subplots()
-        axes.stairs(*np.histogram(values, 100), fill=True, color="#B8C0C8")
-        log_scale(axes, "y")
-        draw_marks(axes, marks)
-        axes.set(title=title, xlabel=label, ylabel="count (log scale)")
-    return picture
-
-
 def draw_marks(axes: Any, marks: Mapping[str, float]) -> None:
     for index, (name, value) in enumerate(marks.items()):
         style = ("-", "--", ":", "-.")[index % 4]
@@ -131,43 +105,4 @@ def timeline(title: str, spans: Sequence[Span], label: str, source: str = "") ->
         axes.invert_yaxis()
         axes.grid(axis="x")
         axes.set(title=title, xlabel=label)
-    return picture
-
-
-def grid(
-    title: str,
-    cells: Mapping[str, Mapping[str, float | None]],
-    rows: str,
-    columns: str,
-    unit: str,
-    source: str = "",
-) -> Picture:
-    """A table of numbers by row and column, in which None is drawn as "refused"."""
-    names = list(next(iter(cells.values())))
-    said = {
-        r: [f"{number(v)} {unit}" if v is not None else "refused" for v in c.values()]
-        for r, c in cells.items()
-    }
-    alt = f"{title}. At {', '.join(names)}: " + "; ".join(
-        f"{r}: {', '.join(v)}" for r, v in said.items()
-    )
-    with drawing(alt, 1.3 + 0.36 * len(cells), source) as (figure, picture):
-        axes = figure.subplots()
-        for y, texts in enumerate(said.values()):
-            for x, text in enumerate(texts):
-                refused = text == "refused"
-                axes.bar(
-                    x,
-                    0.9,
-                    0.97,
-                    y - 0.45,
-                    color="white" if refused else PALE,
-                    ec=RED if refused else PALE,
-                )
-                axes.text(x, y, text, ha="center", va="center", color=RED if refused else "black")
-        axes.set_xticks(range(len(names)), names)
-        axes.set_yticks(range(len(cells)), list(cells))
-        axes.set(title=title, xlabel=columns, ylabel=rows, ylim=(len(cells) - 0.4, -0.6))
-        axes.spines[:].set_visible(False)
-        axes.tick_params(length=0)
     return picture

@@ -1,13 +1,11 @@
 """A widget as a thin shell over a plain function."""
 
-import itertools
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import ipywidgets
 
-from trtlab.files.errors import TrtlabError
+from trtlab.errors import TrtlabError
 from trtlab.views.notes import Note, Table
 from trtlab.views.picture import Picture
 
@@ -41,13 +39,6 @@ def upload(label: str) -> Any:
     return ipywidgets.FileUpload(description=label, layout={"width": "auto"})
 
 
-def _choices(control: Any) -> list[Any]:
-    options = getattr(control, "options", [control.value])
-    return [
-        option[1] if isinstance(control, ipywidgets.ToggleButtons) else option for option in options
-    ]
-
-
 class Panel:
     """Shows `draw(**settings)`, and again whenever a control changes."""
 
@@ -61,9 +52,6 @@ class Panel:
         self._show()
         for control in controls.values():
             control.observe(self._on_change, "value")
-        # nbval can't see an error in a callback, so under test each control is worked right here.
-        if os.environ.get("TRTLAB_WALK_WIDGETS"):
-            self.walk()
 
     def _show(self) -> None:
         drawn = self.draw(**{name: control.value for name, control in self.controls.items()})
@@ -75,19 +63,8 @@ class Panel:
             self._show()
         except Exception as error:
             self.screen.value = Note(str(error), "bad", f"{type(error).__name__}:").as_html()
-            if not isinstance(error, TrtlabError) or os.environ.get("TRTLAB_WALK_WIDGETS"):
+            if not isinstance(error, TrtlabError):
                 raise
-
-    def settings(self) -> Iterator[dict[str, Any]]:
-        """Every combination that the controls offer."""
-        for values in itertools.product(*map(_choices, self.controls.values())):
-            yield dict(zip(self.controls, values, strict=True))
-
-    def walk(self) -> None:
-        """Move each control through all its values and back, as a learner might."""
-        for control in self.controls.values():
-            for value in [*_choices(control), control.value]:
-                control.value = value
 
     def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         still = next((view for view in self.views if isinstance(view, Picture)), self.views[0])

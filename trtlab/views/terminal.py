@@ -1,4 +1,4 @@
-"""Progress and digits in a terminal. Redirected output is plain lines with no escape codes."""
+"""Progress in a terminal. Redirected output is plain lines with no escape codes."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -8,31 +8,14 @@ from typing import TextIO, TypeVar
 from rich.console import Console
 from rich.live import Live
 from rich.progress import track as rich_track
-from rich.text import Text
 
 from trtlab.engine.build import Watcher
 from trtlab.engine.progress import Progress
-from trtlab.files.arrays import Array
 from trtlab.files.text import printable
+from trtlab.views.bars import phase_bars
 
 Item = TypeVar("Item")
-_INK = " .:-=+*#%@"
 _HEARTBEAT_S = 5.0
-
-
-def _bar(fraction: float, width: int) -> str:
-    return ("#" * round(min(fraction, 1) * width)).ljust(width, ".")
-
-
-def bars_text(progress: Progress) -> str:
-    """A line for each running phase, indented under its parent."""
-    now = progress.elapsed_s
-    lines = [
-        f"{'  ' * p.depth}[{_bar(p.steps_done / max(p.steps, 1), 20)}] "
-        f"{printable(p.name)} {p.steps_done}/{p.steps}, {now - p.started_s:.1f} s"
-        for p in progress.running()
-    ]
-    return "\n".join([f"Building: {now:.1f} s", *lines])
 
 
 class PlainLines:
@@ -65,12 +48,9 @@ def build_bars() -> Iterator[Watcher]:
     if not sys.stderr.isatty():
         yield PlainLines(sys.stderr)
         return
-    with Live(
-        console=Console(stderr=True), transient=True, auto_refresh=False, redirect_stdout=False
-    ) as live:
-        yield lambda p: live.update(
-            Text("" if p.ended else bars_text(p), no_wrap=True), refresh=True
-        )
+    console = Console(stderr=True)
+    with Live(console=console, transient=True, auto_refresh=False, redirect_stdout=False) as live:
+        yield lambda p: live.update("" if p.ended else phase_bars(p), refresh=True)
 
 
 def track(items: Sequence[Item], label: str) -> Iterator[Item]:
@@ -81,15 +61,3 @@ def track(items: Sequence[Item], label: str) -> Iterator[Item]:
         if done % max(len(items) // 5, 1) == 0:
             print(f"{label}: {done}/{len(items)}", file=sys.stderr, flush=True)
         yield item
-
-
-def ascii_digit(image: Array) -> str:
-    """Two rows of pixels to a line, because a character is about twice as tall as it is wide."""
-    rows = image.reshape(14, 2, 28).mean(axis=1)
-    return "\n".join(
-        "".join(_INK[round(ink * (len(_INK) - 1))] for ink in row).rstrip() for row in rows
-    )
-
-
-def probability_bars(chances: Array) -> str:
-    return "\n".join(f"{digit} {_bar(p, 40)} {p:.4f}" for digit, p in enumerate(chances))

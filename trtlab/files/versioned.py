@@ -1,0 +1,29 @@
+"""The JSON files that trtlab keeps. Each carries the number of its format."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from trtlab.errors import FileError
+from trtlab.files.reading import read_bytes
+
+FORMAT = 1
+
+
+def dump_stored(fields: Mapping[str, Any]) -> bytes:
+    return (json.dumps({"format": FORMAT, **fields}, indent=1, allow_nan=False) + "\n").encode()
+
+
+def read_stored(path: Path, what: str, cure: str, **fields: type) -> dict[str, Any]:
+    """Read a file that `dump_stored` made, and check that it has `fields`, each of its type."""
+    try:
+        stored = json.loads(read_bytes(path, what))
+    except (ValueError, RecursionError):
+        stored = None
+    if isinstance(stored, dict) and isinstance(stored.get("format"), int):
+        if stored["format"] > FORMAT:
+            raise FileError(f"{path} was written by a newer trtlab. Upgrade trtlab to read it.")
+        if all(isinstance(stored.get(name), kind) for name, kind in fields.items()):
+            return stored
+    raise FileError(f"{path} is damaged, or is not {what}. {cure}")

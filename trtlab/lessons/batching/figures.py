@@ -1,0 +1,57 @@
+"""The batch-size widget, and the table of profiles against batches."""
+
+from collections.abc import Mapping
+
+from trtlab.views import speed
+from trtlab.views.panel import Panel, slider, switch
+from trtlab.views.picture import PALE, RED, Picture, drawing, number
+from trtlab.zoo.digit_sweeps import BATCH_SIZES, Runs
+
+
+def batch_panel(runs: Runs) -> Panel:
+    """Move a ring along the latency and throughput curves."""
+    curves = speed.Curves({name: run.points for name, run in runs.items()}, speed.sources(runs))
+
+    def draw(batch: int, precision: str) -> Picture:
+        return curves.picture((precision, runs[precision].at(batch)))
+
+    return Panel(draw, batch=slider("batch size", BATCH_SIZES, 64), precision=switch(list(runs)))
+
+
+def grid(
+    title: str,
+    cells: Mapping[str, Mapping[str, float | None]],
+    rows: str,
+    columns: str,
+    unit: str,
+    source: str = "",
+) -> Picture:
+    """A table of numbers by row and column, in which None is drawn as "refused"."""
+    names = list(next(iter(cells.values())))
+    said = {
+        r: [f"{number(v)} {unit}" if v is not None else "refused" for v in c.values()]
+        for r, c in cells.items()
+    }
+    alt = f"{title}. At {', '.join(names)}: " + "; ".join(
+        f"{r}: {', '.join(v)}" for r, v in said.items()
+    )
+    with drawing(alt, 1.3 + 0.36 * len(cells), source) as (figure, picture):
+        axes = figure.subplots()
+        for y, texts in enumerate(said.values()):
+            for x, text in enumerate(texts):
+                refused = text == "refused"
+                axes.bar(
+                    x,
+                    0.9,
+                    0.97,
+                    y - 0.45,
+                    color="white" if refused else PALE,
+                    ec=RED if refused else PALE,
+                )
+                axes.text(x, y, text, ha="center", va="center", color=RED if refused else "black")
+        axes.set_xticks(range(len(names)), names)
+        axes.set_yticks(range(len(cells)), list(cells))
+        axes.set(title=title, xlabel=columns, ylabel=rows, ylim=(len(cells) - 0.4, -0.6))
+        axes.spines[:].set_visible(False)
+        axes.tick_params(length=0)
+    return picture

@@ -1,0 +1,77 @@
+"""A scale's bits, and the widget that opens a learner's cache."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from trtlab.errors import FileError
+from trtlab.graph.load import ModelSource
+from trtlab.quant.arithmetic import STEPS, scale_from_hex
+from trtlab.quant.cache import CalibrationCache, parse_cache
+from trtlab.tune.calibration import audit
+from trtlab.views.notes import Note
+from trtlab.views.panel import Panel, View, text_box, upload
+from trtlab.views.picture import PALE, PINK, SKY, SLATE, Picture, drawing
+from trtlab.views.ranges import cache_chart
+
+
+def bits(text: str) -> Picture:
+    """The 32 bits of a hex scale, and the arithmetic from them to the maxRange."""
+    word, scale = int(text, 16), scale_from_hex(text)
+    sign, exponent, mantissa = word >> 31, word >> 23 & 0xFF, word & 0x7FFFFF
+    lead, power = (1, exponent - 127) if exponent else (0, -126)
+    product = f"{'-' if sign else '+'}{lead + mantissa / 2**23:.6f} x 2^{power}"
+    sums = f"scale = {product} = {scale:.6g}" if exponent < 255 else f"exponent 255 means {scale}"
+    result = f"{sums}        maxRange = 127 x scale = {STEPS * scale:.5g}"
+    with drawing(f"The bits of {word:08x}. {result}", 1.9, fit=False) as (figure, picture):
+        axes = figure.add_axes((0.02, 0.02, 0.96, 0.96), xlim=(-0.5, 32.5), ylim=(0, 4.4))
+        axes.axis("off")
+        axes.bar(np.arange(32) + 0.5, 0.8, 0.92, 2.4, color=[PINK] + [SKY] * 8 + [PALE] * 23)
+        for index, bit in enumerate(f"{word:032b}"):
+            axes.text(index + 0.5, 2.78, bit, ha="center", va="center", family="monospace")
+        for index, digit in enumerate(f"{word:08x}"):
+            axes.text(
+                4 * index + 2, 3.6, digit, ha="center", size=14, family="monospace", weight="bold"
+            )
+            axes.plot([4 * index + 0.2, 4 * index + 3.8], [3.4, 3.4], color=SLATE, lw=1)
+        for x, label in (
+            (0.5, "sign"),
+            (5, f"exponent: {exponent}"),
+            (20.5, f"mantissa: {mantissa:,} / 2^23"),
+        ):
+            axes.text(x, 1.85, label, ha="center", color=SLATE)
+        axes.text(16, 0.6, result, ha="center", weight="bold")
+    return picture
+
+
+def bits_panel(text: str) -> Panel:
+    """Edit a hex scale, and see its bits decoded."""
+
+    def draw(text: str) -> View:
+        if not re.fullmatch(r"(0x)?[0-9a-f]{1,8}", text.strip().lower()):
+            return Note("Type one to eight hex digits: 0 to 9 and a to f.", "warn")
+        return bits(text.strip())
+
+    return Panel(draw, text=text_box("hex", text))
+
+
+def cache_panel(example: CalibrationCache, model: ModelSource | None = None) -> Panel:
+    """Upload a cache to chart and audit it, against `model` if one is given."""
+
+    def draw(files: Sequence[Any]) -> list[View]:
+        name = files[-1]["name"] if files else "the example"
+        try:
+            cache = parse_cache(bytes(files[-1]["content"]), name) if files else example
+        except FileError as error:
+            return [Note(str(error), "bad")]
+        kind = "ONNX Runtime's table" if cache.from_onnx_runtime else cache.header or "no header"
+        found: list[View] = [Note(text, "warn") for text in audit(cache, model)]
+        return [
+            Note(f"{name}: {len(cache.hexes):,} tensors, {kind}"),
+            cache_chart(f"Ranges in {name}", {name: cache.ranges}),
+            *(found or [Note("The audit found nothing doubtful.", "good")]),
+        ]
+
+    return Panel(draw, files=upload("Upload a cache"))

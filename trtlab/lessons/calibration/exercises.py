@@ -1,0 +1,137 @@
+"""The exercises of lesson 10."""
+
+from typing import Any
+
+import numpy as np
+
+from trtlab.course.exercise import Exercise
+from trtlab.course.judging import Case, Function, given
+from trtlab.course.workbench import new_builder, trt
+
+
+def minmax_range(batches: list[np.ndarray]) -> float:
+    """The smallest maxRange that clips nothing in any batch."""
+    return max(float(np.abs(batch).max()) for batch in batches)
+
+
+def percentile_range(counts: np.ndarray, edges: np.ndarray, percent: float) -> float:
+    """The first bin edge that has at least `percent` percent of the counts below it."""
+    below = np.cumsum(counts)
+    last_bin = np.argmax(below >= below[-1] * percent / 100)
+    return float(edges[last_bin + 1])
+
+
+def divergence(p: np.ndarray, q: np.ndarray) -> float:
+    """KL(P || Q) of two histograms of counts, in natural logarithms. q > 0 wherever p > 0."""
+    p, q = p / p.sum(), q / q.sum()
+    filled = p > 0
+    return float(np.sum(p[filled] * np.log(p[filled] / q[filled])))
+
+
+def ask_for_int8(
+    builder: "trt.Builder",
+    config: "trt.IBuilderConfig",
+    calibrator: "trt.IInt8Calibrator",
+    batch: int,
+) -> None:
+    """Set the config to calibrate the digit model with batches of `batch` digits."""
+    shape = (batch, 1, 28, 28)
+    profile = builder.create_optimization_profile()
+    profile.set_shape("image", shape, shape, shape)
+    config.set_calibration_profile(profile)
+    config.int8_calibrator = calibrator
+    config.set_flag(trt.BuilderFlag.INT8)
+
+
+def _config_case(batch: int) -> Case:
+    def observe(answer: Function) -> str:
+        builder, config = new_builder()
+        calibrator = type("Calibrator", (trt.IInt8EntropyCalibrator2,), {})()
+        answer(builder, config, calibrator, batch)
+        profile = config.get_calibration_profile()
+        shape = (
+            "no calibration profile"
+            if profile is None
+            else f"a profile for {tuple(profile.get_shape('image')[1])}"
+        )
+        flag = "on" if config.get_flag(trt.BuilderFlag.INT8) else "off"
+        return (
+            f"INT8 {flag}, {'no' if config.int8_calibrator is None else 'a'} calibrator and {shape}"
+        )
+
+    return Case(f"batch={batch}", observe)
+
+
+def _without_flag(builder: Any, config: Any, calibrator: Any, batch: int) -> None:
+    ask_for_int8(builder, config, calibrator, batch)
+    config.clear_flag(trt.BuilderFlag.INT8)
+
+
+def _without_profile(_: Any, config: Any, calibrator: Any, batch: int) -> None:
+    config.int8_calibrator = calibrator
+    config.set_flag(trt.BuilderFlag.INT8)
+
+
+def _without_normalizing(p: np.ndarray, q: np.ndarray) -> float:
+    return float(np.sum(p[p > 0] * np.log(p[p > 0] / q[p > 0])))
+
+
+_COUNTS, _EDGES = np.array([60, 30, 9, 1]), np.array([0.0, 0.5, 1, 1.5, 2])
+
+EXERCISES = [
+    Exercise(
+        minmax_range,
+        lambda: [
+            given([np.array([1.0, 3]), np.array([2.0, 0])]),
+            given([np.array([0.5, 1]), np.array([-4.0, 2])]),
+        ],
+        "The range is symmetric, so you want the largest magnitude in any batch.",
+        {
+            "That is the last batch's range. Keep the largest that you have seen.": lambda b: (
+                np.abs(b[-1]).max()
+            ),
+            "A negative value can be the furthest from zero.": lambda b: max(x.max() for x in b),
+        },
+    ),
+    Exercise(
+        percentile_range,
+        lambda: [given(_COUNTS, _EDGES, percent) for percent in (80, 95, 100)],
+        "`np.cumsum` counts what lies below each bin's right edge. Bin i ends at `edges[i + 1]`.",
+        {
+            "That is the bin's left edge, which would clip the bin itself.": lambda c, e, p: (
+                percentile_range(c, e, p) - 0.5
+            ),
+            "That is a share of the axis. We want a share of the values.": lambda _, e, p: (
+                e[-1] * p / 100
+            ),
+        },
+    ),
+    Exercise(
+        divergence,
+        lambda: [
+            given(np.array([6.0, 2]), np.array([1.0, 1])),
+            given(np.array([3.0, 0, 1]), np.array([2.0, 1, 1])),
+        ],
+        "Divide each by its sum. Then add up p * log(p / q) over the bins where p > 0.",
+        {
+            "Those are counts. Divide each histogram by its sum first.": _without_normalizing,
+            "That is in bits. Use `np.log`, the natural logarithm.": lambda p, q: (
+                divergence(p, q) / np.log(2)
+            ),
+            "An empty bin of p adds nothing, but 0 * log(0) is NaN. Leave "
+            "those bins out.": lambda p, q: divergence(p, q) if p.all() else np.nan,
+        },
+    ),
+    Exercise(
+        ask_for_int8,
+        lambda: [_config_case(50), _config_case(8)],
+        "Three things: `config.set_flag`, `config.int8_calibrator` and "
+        "`config.set_calibration_profile`.",
+        {
+            "Without the INT8 flag, the builder never calls the calibrator.": _without_flag,
+            "Without a calibration profile, TensorRT reads batches of the first "
+            "profile's opt shape, whatever your buffer holds.": _without_profile,
+        },
+        ("calibrator",),
+    ),
+]

@@ -1,0 +1,86 @@
+"""The exercises of lesson 13."""
+
+import numpy as np
+
+from trtlab.course.exercise import Exercise
+from trtlab.course.judging import given
+
+
+def recommend(
+    rows: list[tuple[str, int, float, float]], max_ms: float, max_error: float
+) -> tuple[str, int] | None:
+    """From (precision, batch, ms, error) rows, the (precision, batch) to deploy, or None."""
+    allowed = [row for row in rows if row[2] <= max_ms and row[3] <= max_error]
+    best = max(allowed, key=lambda row: row[1] / row[2], default=None)
+    return None if best is None else (best[0], best[1])
+
+
+def mean_pool(tokens: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Average (batch, sequence, width) vectors over the positions whose mask is 1."""
+    return np.asarray((tokens * mask[:, :, None]).sum(axis=1) / mask.sum(axis=1, keepdims=True))
+
+
+def worst_cosine(a: np.ndarray, b: np.ndarray) -> float:
+    """The lowest cosine similarity between a row of `a` and the same row of `b`."""
+    lengths = np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1)
+    return float(((a * b).sum(axis=1) / lengths).min())
+
+
+_ROWS = [
+    ("fp32", 8, 2.0, 0.0),
+    ("fp16", 8, 1.0, 0.001),
+    ("fp16", 64, 5.0, 0.001),
+    ("int8", 64, 3.0, 0.08),
+]
+_TOKENS = np.arange(12.0).reshape(2, 3, 2)
+
+EXERCISES = [
+    Exercise(
+        recommend,
+        lambda: [
+            given(_ROWS, ms, error, called=f"budgets of {ms} ms and an error of {error}")
+            for ms, error in ((10, 0.01), (2, 0.01), (10, 0.1), (0.5, 0.1))
+        ],
+        "Drop the rows that break either budget. Of the rest, take the highest batch / ms.",
+        {
+            "That one is fast, but it breaks the error budget.": lambda r, ms, _: recommend(
+                r, ms, 1
+            ),
+            "That one has the throughput, but it breaks the latency budget.": lambda r, _, e: (
+                recommend(r, 99, e)
+            ),
+        },
+    ),
+    Exercise(
+        mean_pool,
+        lambda: [
+            given(_TOKENS, np.array([[1, 1, 1], [1, 1, 1]]), called="two full sentences"),
+            given(_TOKENS, np.array([[1, 1, 0], [1, 0, 0]]), called="two padded sentences"),
+        ],
+        "Multiply by `mask[:, :, None]`, sum over the sequence, and divide by each row's count.",
+        {
+            "The padding's vectors are not zero, and they are in your average.": lambda t, _: (
+                t.mean(axis=1)
+            ),
+            "Divide by each sentence's own length, not by the padded length.": lambda t, m: (
+                t * m[:, :, None]
+            ).mean(axis=1),
+        },
+    ),
+    Exercise(
+        worst_cosine,
+        lambda: [
+            given(np.array([[1.0, 0], [3, 4]]), np.array([[2.0, 0], [4, 3]])),
+            given(np.array([[1.0, 1], [0, 2]]), np.array([[1.0, 0], [0, 5]])),
+        ],
+        "For each row: the dot product, divided by the two lengths. Then the minimum.",
+        {
+            "A mean hides one ruined sentence among many good ones.": lambda a, b: np.mean(
+                [worst_cosine(x[None], y[None]) for x, y in zip(a, b, strict=True)]
+            ),
+            "That is a dot product. Divide by both lengths.": lambda a, b: (
+                (a * b).sum(axis=1).min()
+            ),
+        },
+    ),
+]

@@ -1,0 +1,131 @@
+"""The exercises of lesson 01."""
+
+from collections import Counter
+from typing import Any
+
+import onnx
+
+from trtlab.course.exercise import Exercise
+from trtlab.course.judging import Case, Function, given
+from trtlab.course.workbench import new_builder, trt
+from trtlab.engine.editions import network_flags
+from trtlab.engine.log import listening, logger
+from trtlab.engine.parse import parse
+from trtlab.graph.load import ModelSource, load_model
+from trtlab.graph.rebatch import fix_batch
+from trtlab.lessons.parsing.props import squared_relu
+from trtlab.zoo.shipped import DIGIT_MODEL
+from trtlab.zoo.sketches import frozen_classifier
+
+
+def count_layers(network: "trt.INetworkDefinition") -> dict[str, int]:
+    """How many layers of each type the network has, such as {"CONVOLUTION": 4, ...}."""
+    counts: dict[str, int] = {}
+    for index in range(network.num_layers):
+        kind = network.get_layer(index).type.name
+        counts[kind] = counts.get(kind, 0) + 1
+    return counts
+
+
+def frozen(model: onnx.ModelProto) -> list[str]:
+    """The names of the inputs, and then the outputs, whose first axis is a fixed number."""
+    tensors = [*model.graph.input, *model.graph.output]
+    return [t.name for t in tensors if t.type.tensor_type.shape.dim[0].HasField("dim_value")]
+
+
+def refused_operators(parser: "trt.OnnxParser", model: onnx.ModelProto) -> list[str]:
+    """Parse the model, and return the op_type of each node that the parser refuses."""
+    parser.parse(model.SerializeToString())
+    errors = [parser.get_error(index) for index in range(parser.num_errors)]
+    return [model.graph.node[error.node()].op_type for error in errors]
+
+
+def _on_network(description: str, model: ModelSource) -> Case:
+    parsed = parse(model)
+    return Case(description, lambda answer: answer(parsed.network))
+
+
+def _with_parser(description: str, model: onnx.ModelProto) -> Case:
+    def observe(answer: Function) -> Any:
+        builder, _ = new_builder()
+        network = builder.create_network(network_flags())
+        with listening():
+            return answer(trt.OnnxParser(network, logger()), model)
+
+    return Case(description, observe)
+
+
+def _frozen_cases() -> list[Case]:
+    half = load_model(DIGIT_MODEL)
+    half.graph.output[0].type.tensor_type.shape.dim[0].dim_value = 1
+    return [
+        given(frozen_classifier(), called="a model traced at batch 1"),
+        given(load_model(DIGIT_MODEL), called="the digit model"),
+        given(half, called="a model with a dynamic input and a frozen output"),
+        given(fix_batch(DIGIT_MODEL, 8), called="a model traced at batch 8"),
+    ]
+
+
+def _layers(network: Any) -> list[Any]:
+    return [network.get_layer(index) for index in range(network.num_layers)]
+
+
+def _first_size(tensor: Any) -> int:
+    return int(tensor.type.tensor_type.shape.dim[0].dim_value)
+
+
+def _error_indices(parser: Any, model: onnx.ModelProto) -> list[int]:
+    parser.parse(model.SerializeToString())
+    return [parser.get_error(index).node() for index in range(parser.num_errors)]
+
+
+EXERCISES = [
+    Exercise(
+        count_layers,
+        lambda: [
+            _on_network("the digit model", DIGIT_MODEL),
+            _on_network("a smaller model", frozen_classifier()),
+        ],
+        "Loop over `range(network.num_layers)`. `network.get_layer(i).type.name` is the string.",
+        {
+            "Those are the layers' own names. The kind of a layer is in `.type`.": lambda n: (
+                Counter(x.name for x in _layers(n))
+            ),
+            "The keys are enum values. Add `.name` to get strings.": lambda n: Counter(
+                x.type for x in _layers(n)
+            ),
+        },
+        ("builder",),
+    ),
+    Exercise(
+        frozen,
+        _frozen_cases,
+        'The first axis is `t.type.tensor_type.shape.dim[0]`. Ask it `.HasField("dim_value")`.',
+        {
+            "Outputs can be frozen too, even when the inputs are not.": lambda m: [
+                t.name for t in m.graph.input if _first_size(t)
+            ],
+            "An axis can be frozen at any number, not only at 1.": lambda m: [
+                t.name for t in (*m.graph.input, *m.graph.output) if _first_size(t) == 1
+            ],
+        },
+    ),
+    Exercise(
+        refused_operators,
+        lambda: [
+            _with_parser("the model with SquaredRelu", squared_relu()),
+            _with_parser("a sound model", frozen_classifier()),
+        ],
+        "After `parser.parse(...)`, each `parser.get_error(i).node()` indexes `model.graph.node`.",
+        {
+            "Those are the nodes' positions. Look each up in `model.graph.node`.": _error_indices,
+            "That is the node's name. Its operator is in `.op_type`.": lambda p, m: [
+                m.graph.node[i].name for i in _error_indices(p, m)
+            ],
+            "A parser has no errors until you call `parser.parse`.": lambda p, m: [
+                p.get_error(i) for i in range(p.num_errors)
+            ],
+        },
+        ("builder",),
+    ),
+]

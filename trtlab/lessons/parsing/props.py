@@ -1,0 +1,21 @@
+"""A model for the parser to refuse."""
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from trtlab.zoo.sketches import make_model
+
+
+def squared_relu() -> onnx.ModelProto:
+    """A model with a home-made operator, which no TensorRT knows."""
+    nodes = [
+        helper.make_node("Add", ["x", "bias"], ["shifted"], name="shift"),
+        helper.make_node(
+            "SquaredRelu", ["shifted"], ["y"], name="activation", domain="com.example"
+        ),
+    ]
+    row = ("float32", [1, 4])
+    model = make_model(nodes, {"x": row}, {"y": row}, {"bias": np.ones(4, np.float32)})
+    model.opset_import.append(helper.make_opsetid("com.example", 1))
+    return model

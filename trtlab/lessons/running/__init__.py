@@ -1,0 +1,6 @@
+from trtlab.engine.runtime import engine_layers
+from trtlab.lessons.running import figures
+from trtlab.views import diagrams
+from trtlab.views.bars import Bars
+from trtlab.views.handwriting import prediction
+from trtlab.zoo.digit_sweeps import digit_runs

@@ -1,0 +1,159 @@
+"""The exercises of lesson 02."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from trtlab.course.exercise import Exercise
+from trtlab.course.judging import Case, Function, given
+from trtlab.course.workbench import cuda, new_builder, trt
+from trtlab.engine.runner import Runner
+from trtlab.zoo.digit_data import load_digits
+from trtlab.zoo.digit_engines import digit_plan
+
+
+def limit_workspace(config: "trt.IBuilderConfig", mib: int) -> None:
+    """Let no layer use more than `mib` MiB of scratch memory."""
+    config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, mib * 2**20)
+
+
+def buffer_bytes(shape: tuple[int, ...], dtype: str) -> int:
+    """How many bytes a tensor of this shape and NumPy type takes."""
+    return int(np.prod(shape)) * np.dtype(dtype).itemsize
+
+
+def infer(
+    context: "trt.IExecutionContext",
+    stream: "cuda.Stream",
+    host: dict[str, np.ndarray],
+    device: dict[str, int],
+) -> None:
+    """Take host["image"] through the engine, so that host["logits"] is ready on return."""
+    cuda.memcpy_htod_async(device["image"], host["image"], stream)
+    context.execute_async_v3(stream.handle)
+    cuda.memcpy_dtoh_async(host["logits"], device["logits"], stream)
+    stream.synchronize()
+
+
+def largest_error(got: np.ndarray, expected: np.ndarray) -> float:
+    """The largest difference between two arrays, whichever way it goes."""
+    return float(np.abs(got - expected).max())
+
+
+def _workspace_case(mib: int) -> Case:
+    def observe(answer: Function) -> str:
+        _builder, config = new_builder()
+        answer(config, mib)
+        return f"a limit of {config.get_memory_pool_limit(trt.MemoryPoolType.WORKSPACE):,} bytes"
+
+    return Case(f"{mib} MiB", observe)
+
+
+def _infer_case(count: int) -> Case:
+    images = load_digits().images[:count]
+
+    def observe(answer: Function) -> str:
+        with Runner(digit_plan()) as runner, runner.staged(images):
+            expected = runner(images)["logits"]
+            host = {
+                "image": cuda.pagelocked_empty_like(images),
+                "logits": cuda.pagelocked_zeros_like(expected),
+            }
+            host["image"][...] = images
+            device = {name: cuda.to_device(np.zeros_like(array)) for name, array in host.items()}
+            for name, memory in device.items():
+                runner.context.set_tensor_address(name, int(memory))
+            for _ in range(100):  # a busy stream, so that not waiting for it shows
+                runner.compute()
+            try:
+                answer(runner.context, runner.stream, host, device)
+                waited = runner.stream.is_done()
+            finally:
+                runner.stream.synchronize()
+            if not host["logits"].any():
+                return "no logits"
+            if not np.allclose(host["logits"], expected, atol=0.1):
+                return "the logits of a blank page"
+            return "the right logits" if waited else "the right logits, but only after you returned"
+
+    return Case(f"{count} digits", observe)
+
+
+def _leaving_out(left_out: str) -> Function:
+    def attempt(context: Any, stream: Any, host: Any, device: Any) -> None:
+        if left_out != "upload":
+            cuda.memcpy_htod_async(device["image"], host["image"], stream)
+        context.execute_async_v3(stream.handle)
+        if left_out != "download":
+            cuda.memcpy_dtoh_async(host["logits"], device["logits"], stream)
+        if left_out != "wait":
+            stream.synchronize()
+
+    return attempt
+
+
+EXERCISES = [
+    Exercise(
+        limit_workspace,
+        lambda: [_workspace_case(64), _workspace_case(1024)],
+        "`config.set_memory_pool_limit` takes `trt.MemoryPoolType.WORKSPACE` and a size in bytes.",
+        {
+            "TensorRT's API counts bytes, though trtexec's flag counts MiB.": lambda c, n: (
+                c.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, n)
+            ),
+            "A MiB is 2**20 bytes, a little over a million.": lambda c, n: c.set_memory_pool_limit(
+                trt.MemoryPoolType.WORKSPACE, n * 10**6
+            ),
+        },
+        ("builder",),
+    ),
+    Exercise(
+        buffer_bytes,
+        lambda: [
+            given((1, 1, 28, 28), "float32"),
+            given((32, 10), "float16"),
+            given((8, 128), "int64"),
+        ],
+        "Multiply the sizes together, then by `np.dtype(dtype).itemsize`.",
+        {
+            "That counts the elements. Each takes several bytes.": lambda s, _: math.prod(s),
+            "Only float32 takes four bytes. Ask the dtype for its size.": lambda s, _: (
+                4 * math.prod(s)
+            ),
+        },
+    ),
+    Exercise(
+        infer,
+        lambda: [_infer_case(1000), _infer_case(700)],
+        "Four calls: upload, execute, download, wait. Each copy takes its destination first.",
+        {
+            "The engine reads only GPU memory. Upload the image before it runs.": _leaving_out(
+                "upload"
+            ),
+            "The result is still on the GPU. Download it after the engine runs.": _leaving_out(
+                "download"
+            ),
+            "Those calls only queue work. Wait for it with `stream.synchronize()`.": _leaving_out(
+                "wait"
+            ),
+        },
+        ("gpu",),
+    ),
+    Exercise(
+        largest_error,
+        lambda: [
+            given(np.array([1.0, 2, 3]), np.array([1.0, 2.5, 2.9])),
+            given(np.array([5.0, 0]), np.array([3.0, 1])),
+        ],
+        "Subtract, take `np.abs`, then take the maximum.",
+        {
+            "Too low is as wrong as too high. Take the absolute value first.": lambda a, b: (
+                a - b
+            ).max(),
+            "A mean hides one bad value among many good ones. Take the largest.": lambda a, b: (
+                np.abs(a - b).mean()
+            ),
+        },
+    ),
+]

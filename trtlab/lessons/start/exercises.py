@@ -1,0 +1,71 @@
+"""The exercises of lesson 00."""
+
+import numpy as np
+
+from trtlab.course.exercise import Exercise
+from trtlab.course.judging import given
+from trtlab.zoo.digit_data import load_digits
+
+
+def best_digits(logits: np.ndarray) -> np.ndarray:
+    """The position of the highest score in each row."""
+    return np.asarray(logits.argmax(axis=1))
+
+
+def prepare(picture: np.ndarray) -> np.ndarray:
+    """A 28x28 picture of bytes as the model takes it: 1x1x28x28, float32, from 0 to 1."""
+    return np.asarray(picture / 255, dtype=np.float32).reshape(1, 1, 28, 28)
+
+
+def accuracy(guesses: np.ndarray, labels: np.ndarray) -> float:
+    """The fraction of the guesses that are right."""
+    return float((guesses == labels).mean())
+
+
+EXERCISES = [
+    Exercise(
+        best_digits,
+        lambda: [given(np.array([[1.0, 7, 2], [9, 0, 4]])), given(np.array([[-3.0, -2, -1]]))],
+        "`argmax` gives a position. Rows are axis 0 and scores are axis 1: which should vanish?",
+        {
+            "Those are the highest scores. We want their positions.": lambda x: x.max(axis=1),
+            "That looks down each column. One picture's scores run along its row, which is "
+            "axis 1.": lambda x: x.argmax(axis=0),
+            "That is one position for the whole array. Give `argmax` an axis.": lambda x: (
+                x.argmax()
+            ),
+        },
+    ),
+    Exercise(
+        prepare,
+        lambda: [
+            given((image[0] * 255).round().astype(np.uint8)) for image in load_digits().images[:2]
+        ],
+        "Three steps: divide by 255, `.astype(np.float32)`, and `.reshape(...)`.",
+        {
+            "Dividing bytes gives float64. An engine would read its eight bytes as two wrong "
+            "float32 values.": lambda p: (p / 255).reshape(1, 1, 28, 28),
+            "The pixels still run to 255, and the model learned from pixels that run to "
+            "1.": lambda p: p.astype(np.float32).reshape(1, 1, 28, 28),
+            "Add two axes in front: one for the batch and one for the channel.": lambda p: (
+                p / 255
+            ).astype(np.float32),
+        },
+    ),
+    Exercise(
+        accuracy,
+        lambda: [
+            given(np.array([3, 1, 4, 1]), np.array([3, 1, 4, 7])),
+            given(np.array([5, 9, 2, 6, 5]), np.array([5, 4, 2, 0, 0])),
+        ],
+        "`guesses == labels` is an array of True and False, and True counts as 1.",
+        {
+            "That is how many are right. Divide by how many there are.": lambda g, y: (
+                g == y
+            ).sum(),
+            "That is a percentage. Give a fraction, from 0 to 1.": lambda g, y: (
+                100 * (g == y).mean()
+            ),
+        },
+    ),
+]

@@ -1,0 +1,44 @@
+"""The two tables of lesson 00: what this machine can run, and how far the learner has got."""
+
+from pathlib import Path
+
+from IPython.display import Markdown
+
+from trtlab.course import session
+from trtlab.course.exercise import exercises_of
+from trtlab.course.progress_file import (
+    NOT_TRIED,
+    NOT_YET,
+    SOLVED,
+    UNAVAILABLE,
+    Entry,
+    read_progress,
+)
+from trtlab.course.syllabus import LESSONS
+from trtlab.engine.capabilities import NEEDS, why_unmet
+from trtlab.engine.editions import live_source
+from trtlab.views.notes import Table
+
+_MARKS = {SOLVED: "●", NOT_YET: "◐", NOT_TRIED: "○", UNAVAILABLE: "–"}
+
+
+def machine_table() -> Table:
+    rows = [[need, use, "recorded" if why_unmet(need) else "live"] for need, use in NEEDS.items()]
+    here = "No TensorRT builder" if why_unmet("builder") else live_source()
+    return Table(
+        ["need", "cells that", "here"],
+        rows,
+        f"{here}. In a terminal, `trtlab doctor` says how to make the rest live.",
+    )
+
+
+def course_map() -> Markdown:
+    """The lessons as links, with a mark for each exercise."""
+    progress = read_progress(session.folder or Path.cwd())
+    lines = ["| lesson | minutes | exercises |", "|:--|--:|:--|"]
+    for lesson in LESSONS:
+        marks = " ".join(_MARKS[progress.get(e.name, Entry()).state] for e in exercises_of(lesson))
+        link = f"[{lesson.name[:2]} {lesson.title}]({lesson.name}.ipynb)"
+        lines.append(f"| {link} | {lesson.minutes} | {marks} |")
+    key = " &nbsp; ".join(f"{mark} {state}" for state, mark in _MARKS.items())
+    return Markdown("\n".join([*lines, "", key]))

@@ -1,0 +1,87 @@
+"""Running a model that TensorRT only partly supports: ONNX Runtime takes the rest."""
+
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import onnx
+
+from trtlab.engine.builder import Settings
+from trtlab.engine.parse import refusals
+from trtlab.engine.plan_cache import build
+from trtlab.engine.runner import Runner
+from trtlab.engine.turns import gpu_turn
+from trtlab.errors import ModelError
+from trtlab.files.arrays import Array
+from trtlab.graph.describe import model_inputs
+from trtlab.graph.feeds import Inputs, check_feed
+from trtlab.graph.reference import Reference
+from trtlab.lessons.testing.segments import Segment, extract
+from trtlab.measure.statistics import summarize
+from trtlab.measure.timing import bench
+
+
+def refused_nodes(model: onnx.ModelProto) -> set[int]:
+    """Every node that the parser refuses. It may stop at the first, so ask again after each."""
+    refused: set[int] = set()
+    start, count = 0, len(model.graph.node)
+    while start < count:
+        rest = extract(model, range(start, count)) if start else model
+        found = refusals(rest)
+        if not found:
+            break
+        indices = [refusal.node for refusal in found if refusal.node is not None]
+        if not indices:
+            raise ModelError(f"The parser refuses the model as a whole. {found[0].reason}")
+        first = rest.graph.node[min(indices)].output
+        start = next(n for n, node in enumerate(model.graph.node) if node.output == first) + 1
+        refused.add(start - 1)
+    return refused
+
+
+@dataclass(frozen=True)
+class SegmentTime:
+    segment: Segment
+    total_ms: float
+    crossing_ms: float
+    """The part that isn't computing: the copies to and from the GPU, and the waiting."""
+
+
+def _median_ms(run: Runner | Reference, feed: dict[str, Array]) -> float:
+    times = []
+    for _ in range(30):
+        began = time.perf_counter()
+        run(feed)
+        times.append(1000 * (time.perf_counter() - began))
+    return summarize(times).median
+
+
+def run_split(
+    model: onnx.ModelProto,
+    segments: Sequence[Segment],
+    inputs: Inputs,
+    settings: Settings | None = None,
+) -> tuple[dict[str, Array], list[SegmentTime]]:
+    """The model's outputs, and what each segment cost."""
+    values = dict(check_feed(inputs, model_inputs(model)))
+    times = []
+    for segment in segments:
+        piece = extract(model, segment.nodes)
+        feed = {spec.name: values[spec.name] for spec in model_inputs(piece)}
+        with ExitStack() as stack:
+            run: Runner | Reference
+            if segment.in_tensorrt:
+                shapes = {name: array.shape for name, array in feed.items()}
+                run = stack.enter_context(Runner(build(piece, shapes, settings=settings)))
+                stack.enter_context(gpu_turn())
+            else:
+                run = Reference(piece)
+            values |= run(feed)
+            total_ms = compute_ms = _median_ms(run, feed)
+            if isinstance(run, Runner):
+                compute_ms = (
+                    bench(run, feed, warm_up_ms=10, duration_s=0.02).summary("compute").median
+                )
+        times.append(SegmentTime(segment, total_ms, max(total_ms - compute_ms, 0)))
+    return {value.name: values[value.name] for value in model.graph.output}, times

@@ -1,1 +1,0 @@
-"""The experiments that lessons and commands ask for."""

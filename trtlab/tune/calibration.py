@@ -1,0 +1,51 @@
+"""From a model and samples to a calibration cache, and from a cache back to the model."""
+
+from contextlib import suppress
+
+from trtlab.engine.editions import edition
+from trtlab.errors import UnavailableError
+from trtlab.graph.activations import Track, activation_names
+from trtlab.graph.batching import Data
+from trtlab.graph.load import ModelSource, load_model
+from trtlab.graph.surgery import modernize
+from trtlab.quant.audit import audit_names, audit_scales
+from trtlab.quant.cache import CalibrationCache, cache_from_ranges, make_header
+from trtlab.quant.ranges import Histogram, choose_range
+from trtlab.tune.histograms import collect_histograms, ranges_from
+
+
+def _header(method: str) -> str:
+    # TensorRT ignores a cache whose header names another version or another calibrator.
+    algorithm = "MinMaxCalibration" if method == "minmax" else "EntropyCalibration2"
+    with suppress(UnavailableError):
+        if "calibrator" in edition().needs_offered:
+            return make_header(algorithm, edition().version)
+    return make_header(algorithm)
+
+
+def calibrate(
+    model: ModelSource,
+    samples: Data,
+    method: str = "entropy",
+    *,
+    percent: float = 99.99,
+    batch_size: int = 50,
+    track: Track = iter,
+) -> CalibrationCache:
+    """A range for every activation, by "minmax", "percentile" or "entropy". It needs no GPU.
+
+    A tensor that holds infinity, as a mask may, has no range and is left out.
+    """
+    choose_range(Histogram(), method, percent)  # refuse a bad method before the long part
+    graph = modernize(model)
+    histograms = collect_histograms(graph, samples, batch_size, track=track)
+    return cache_from_ranges(ranges_from(histograms, graph, method, percent), _header(method))
+
+
+def audit(cache: CalibrationCache, model: ModelSource | None = None) -> list[str]:
+    """Warnings about a cache's scales and, given a model, about the names that don't match."""
+    if model is None:
+        return audit_scales(cache)
+    loaded = load_model(model)
+    others = [name for node in loaded.graph.node for name in (*node.input, *node.output)]
+    return audit_scales(cache) + audit_names(cache, activation_names(loaded), others)

@@ -1,0 +1,1 @@
+"""The models and data that lessons practise on, and what they did on a real GPU."""

@@ -1,0 +1,70 @@
+"""The digit model in each precision: its graph, its plan and its answers."""
+
+import functools
+from dataclasses import dataclass
+
+import onnx
+
+from trtlab.engine.build import Watcher
+from trtlab.engine.builder import Settings
+from trtlab.engine.capabilities import available, needs_of
+from trtlab.engine.plan_cache import build
+from trtlab.engine.plans import Plan
+from trtlab.engine.profiles import batch_profile
+from trtlab.engine.runner import Runner
+from trtlab.errors import UsageError
+from trtlab.files.arrays import Array
+from trtlab.graph.describe import model_inputs
+from trtlab.graph.load import ModelSource, copy_model, load_model
+from trtlab.graph.qdq import to_qdq
+from trtlab.graph.reference import Reference
+from trtlab.quant.cache import CalibrationCache
+from trtlab.quant.precisions import CONVERTIBLE, FP16, FP32, INT8
+from trtlab.tune.calibration import calibrate
+from trtlab.tune.half import to_fp16
+from trtlab.zoo.digit_data import load_digits
+from trtlab.zoo.shipped import DIGIT_MODEL
+
+PRECISIONS = tuple(precision.name for precision in CONVERTIBLE)
+QUICK = Settings(optimization_level=1)
+"""The lessons' builder settings: about half the default's build time on models this small."""
+
+
+@functools.cache
+def digit_cache() -> CalibrationCache:
+    """Entropy ranges from the 500 calibration digits."""
+    return calibrate(DIGIT_MODEL, load_digits("calibration").images)
+
+
+def digit_model(precision: str = FP32.name) -> onnx.ModelProto:
+    """The shipped classifier as an "fp32", "fp16" or "int8" graph."""
+    if precision not in PRECISIONS:
+        raise UsageError(f"{precision!r} is not a precision. Choose from {', '.join(PRECISIONS)}.")
+    if precision == INT8.name:
+        return to_qdq(DIGIT_MODEL, digit_cache().ranges)
+    return to_fp16(DIGIT_MODEL) if precision == FP16.name else copy_model(DIGIT_MODEL)
+
+
+def build_for_digits(model: ModelSource, watch: Watcher | None = None) -> Plan:
+    """A plan for 1 to 1,024 digits, tuned for 256."""
+    profile = batch_profile(model_inputs(load_model(model)), 1, 256, 1024)
+    return build(model, profiles=[profile], settings=QUICK, watch=watch)
+
+
+def digit_plan(precision: str = FP32.name, watch: Watcher | None = None) -> Plan:
+    return build_for_digits(digit_model(precision), watch)
+
+
+@dataclass(frozen=True)
+class Answers:
+    logits: Array
+    source: str
+
+
+def classify(images: Array, precision: str = FP32.name, watch: Watcher | None = None) -> Answers:
+    """Ten scores for each digit: from TensorRT if it can run here, or else from ONNX Runtime."""
+    if available(*needs_of(precision)):
+        with Runner(digit_plan(precision, watch)) as runner:
+            return Answers(runner.run_all(images, 256)["logits"], runner.source)
+    reference = Reference(digit_model(precision))
+    return Answers(reference.run_all(images)["logits"], reference.source)

@@ -1,0 +1,92 @@
+"""The digit engine at many batch sizes: measured here if there is a GPU, and recorded if not."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from trtlab.engine.build import Watcher
+from trtlab.engine.capabilities import available, needs_of
+from trtlab.engine.runner import Runner
+from trtlab.measure.accuracy import Score, score
+from trtlab.measure.timing import bench
+from trtlab.tune.sweep import Point, sweep
+from trtlab.zoo.digit_data import Digits, load_digits
+from trtlab.zoo.digit_engines import digit_plan
+from trtlab.zoo.recordings import recorded_measurement
+
+BATCH_SIZES = tuple(2**n for n in range(11))
+SHOWN_DIGITS = 12
+
+
+@dataclass(frozen=True)
+class DigitRun:
+    """All that the lessons show of the digit engine in one precision."""
+
+    precision: str
+    source: str
+    points: tuple[Point, ...]
+    score: Score
+    plan_bytes: int
+    logits: list[list[float]]
+    """For the first few test digits."""
+
+    def at(self, batch: int) -> Point:
+        return {point.batch: point for point in self.points}[batch]
+
+    def as_recording(self) -> dict[str, Any]:
+        content = asdict(self)
+        return {"source": content.pop("source").removesuffix(", live"), "content": content}
+
+
+Runs = Mapping[str, DigitRun]
+"""By precision."""
+
+
+def measure_digits(
+    precision: str,
+    digits: Digits,
+    watch: Watcher | None = None,
+    batch_sizes: Iterable[int] = BATCH_SIZES,
+) -> DigitRun:
+    plan = digit_plan(precision, watch)
+    with Runner(plan) as runner:
+        logits = runner.run_all(digits.images, 256)["logits"]
+        points = sweep(runner, {"image": digits.images}, batch_sizes)
+    shown = logits[:SHOWN_DIGITS].astype(float).round(4).tolist()
+    result = score(logits, digits.labels)
+    return DigitRun(precision, runner.source, points, result, len(plan.data), shown)
+
+
+@functools.cache
+def recorded_digits(precision: str) -> DigitRun:
+    recording = recorded_measurement(f"digits/{precision}")
+    content: Mapping[str, Any] = recording.content
+    return DigitRun(
+        precision,
+        recording.label,
+        tuple(Point(**point) for point in content["points"]),
+        Score(**content["score"]),
+        content["plan_bytes"],
+        content["logits"],
+    )
+
+
+def digit_runs(precisions: Iterable[str], watch: Watcher | None = None) -> dict[str, DigitRun]:
+    """Each precision on the shipped test digits: live where it can run, and recorded elsewhere."""
+    return {
+        precision: measure_digits(precision, load_digits(), watch)
+        if available(*needs_of(precision))
+        else recorded_digits(precision)
+        for precision in precisions
+    }
+
+
+def query_times() -> tuple[list[float], str]:
+    """The latency in ms of 2,000 runs of one query of 32 digits, and where they come from."""
+    if not available("gpu"):
+        recording = recorded_measurement("query_times")
+        return list(recording.content), recording.label
+    with Runner(digit_plan()) as runner:
+        timing = bench(runner, load_digits().images[:32], duration_s=0, iterations=2000)
+    return [round(query.latency, 4) for query in timing.queries], timing.source
