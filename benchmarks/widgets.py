@@ -3,14 +3,16 @@
 import statistics
 import time
 
-from trtlab.views import panels
+from trtlab.lessons.batching.figures import batch_panel
+from trtlab.lessons.precision.figures import precision_panel
+from trtlab.lessons.running.figures import digit_panel
 from trtlab.zoo.digit_engines import PRECISIONS
 from trtlab.zoo.digit_sweeps import digit_runs
 
 if __name__ == "__main__":
     runs = digit_runs(PRECISIONS)
     print(runs["fp32"].source)
-    for make in (panels.digit_panel, panels.batch_panel, panels.precision_panel):
+    for make in (digit_panel, batch_panel, precision_panel):
         panel, times = make(runs), []
         for name in ("batch", "precision"):
             control = panel.controls[name]

@@ -3,6 +3,8 @@
 python -m scripts.measurements
 """
 
+from dataclasses import asdict
+
 from trtlab.engine.capabilities import require
 from trtlab.engine.editions import live_source
 from trtlab.files.versioned import dump_stored
@@ -13,6 +15,9 @@ from trtlab.zoo.recordings import RECORDINGS
 
 if __name__ == "__main__":
     require("gpu", "int8")
-    found = {f"digits/{name}": run.as_recording() for name, run in digit_runs(PRECISIONS).items()}
+    found = {}
+    for name, run in digit_runs(PRECISIONS).items():
+        content = {key: value for key, value in asdict(run).items() if key != "source"}
+        found[f"digits/{name}"] = {"source": live_source(), "content": content}
     found["query_times"] = {"source": live_source(), "content": query_times()[0]}
     write_whole(RECORDINGS / "measurements.json", dump_stored({"recordings": found}))

@@ -10,15 +10,16 @@ from typing import Any
 import pytest
 from nbval.plugin import IPyNbCell, IPyNbFile
 
-from trtlab.course.progress_file import NOT_TRIED, SOLVED, UNAVAILABLE
+from scripts.outputs import WORDS_VARY, live_source, outline
 from trtlab.course.workbook import exercise_in, fill_in
+from trtlab.zoo.recordings import recorded_cell
 
 _ROOT = Path(__file__).resolve().parent.parent
 _scratch = tempfile.TemporaryDirectory(prefix="trtlab-tests-", ignore_cleanup_errors=True)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--renew", action="store_true", help="accept changed outputs of tagged cells")
+    parser.addoption("--renew", action="store_true", help="accept outputs that have changed")
     parser.addoption(
         "--blanks", action="store_true", help="leave the exercises as learners get them"
     )
@@ -28,7 +29,6 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure() -> None:
-    os.environ["TRTLAB_WALK_WIDGETS"] = "1"
     os.environ.setdefault("TRTLAB_CACHE", str(Path(_scratch.name, "cache")))  # a cold one
     paths = [str(_ROOT), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
@@ -38,11 +38,19 @@ def pytest_unconfigure() -> None:
     _scratch.cleanup()
 
 
-def _remarks(item: Any) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for output in item.test_outputs:
-        found |= output.get("metadata", {}).get("trtlab", {})
-    return found
+def _said(item: Any) -> list[str]:
+    return [
+        o.get("text") or o.get("data", {}).get("text/plain", "") for o in item.test_outputs or ()
+    ]
+
+
+def _check_recording(item: Any) -> None:
+    """A cell that ran live must still say what its recording says."""
+    recording = recorded_cell(item.parent.path.stem, item.cell.source)
+    if recording and live_source(item.test_outputs):
+        exact = WORDS_VARY not in item.cell.metadata.get("tags", ())
+        now, then = (outline(o, exact) for o in (item.test_outputs[1:], recording.content))
+        assert now == then, "The recording is not what this cell prints. Record it again."
 
 
 def _save(item: Any, folder: Path) -> None:
@@ -59,8 +67,11 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     if not hasattr(item.parent, "folder"):  # so that no lesson writes into notebooks/
         item.parent.folder = tempfile.mkdtemp(prefix="wörk book ", dir=_scratch.name)
         kernel = item.parent.kernel
-        move = kernel.execute_cell_input(f"__import__('os').chdir({item.parent.folder!r})")
-        kernel.await_reply(move, timeout=120)
+        set_up = f"__import__('os').chdir({item.parent.folder!r})"
+        if any("figures." in cell.source for cell in item.parent.nb.cells):
+            set_up += "; __import__('scripts.walk_widgets').walk_widgets.walk_every_panel()"
+        reply = kernel.execute_cell_input(set_up)
+        kernel.await_reply(reply, timeout=120)
     if item.config.getoption("renew"):
         item.options["check"] = False
     blanks = item.config.getoption("blanks")
@@ -69,19 +80,16 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     try:
         result = yield
     except Exception:
-        print(
-            *(
-                output.get("text") or output.get("data", {}).get("text/plain", "")
-                for output in item.test_outputs or ()
-            )
-        )
+        print(*_said(item))
         raise
-    remarks = _remarks(item)
+    said = _said(item)
     if exercise_in(item.cell.source):
-        allowed = (NOT_TRIED if blanks else SOLVED, UNAVAILABLE)
-        assert remarks.get("verdict") in allowed, item.test_outputs
+        verdicts = ("Not tried." if blanks else "Solved.", "Needs a GPU.", "Needs TensorRT.")
+        assert any(text.startswith(verdicts) for text in said), said
     if folder := item.config.getoption("save_run"):
         _save(item, folder)
     else:
-        assert not remarks.get("unrecorded"), "This cell has no recording. Run it on a GPU."
+        assert not any(text.startswith("Not run.") for text in said), "Record this cell on a GPU."
+    if not item.config.getoption("renew"):
+        _check_recording(item)
     return result

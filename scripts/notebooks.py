@@ -6,28 +6,23 @@ A run folder is what `pytest --save-run` wrote. Each code cell takes its output 
 folder in which that very text ran live, and otherwise keeps the output that it had.
 """
 
-import base64
-import io
 import json
 import sys
 from pathlib import Path
-from typing import Any
 
 import jupytext
 import nbformat
-from PIL import Image
 
+from scripts.outputs import Outputs, live_source, still
 from trtlab.course.needs import needs_of
 from trtlab.course.syllabus import LESSONS
 from trtlab.course.workbook import exercise_in
 from trtlab.files.versioned import dump_stored
 from trtlab.files.writing import write_whole
-from trtlab.zoo.recordings import RECORDINGS, cell_key
+from trtlab.zoo.recordings import RECORDINGS, cell_key, read_recordings, retired_cells
 from trtlab.zoo.shipped import NOTEBOOKS
 
-Outputs = list[dict[str, Any]]
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
-WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
 def from_source(name: str) -> nbformat.NotebookNode:
@@ -39,36 +34,6 @@ def from_source(name: str) -> nbformat.NotebookNode:
         if cell.source.startswith("diagrams.flow("):  # its code only repeats the picture's words
             cell.metadata["jupyter"] = {"source_hidden": True}
     return notebook
-
-
-def _shrink(png: str) -> str:
-    image = Image.open(io.BytesIO(base64.b64decode(png)))
-    if image.mode == "P":
-        return png
-    stream = io.BytesIO()
-    image.convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE).save(
-        stream, "png", optimize=True
-    )
-    return base64.b64encode(stream.getvalue()).decode()
-
-
-def _still(outputs: Outputs) -> Outputs:
-    """The outputs as they can be read with no kernel: a widget leaves only its picture."""
-    kept = []
-    for output in outputs:
-        data = dict(output.get("data", {}))
-        if data.pop(WIDGET, None) and set(data) == {"text/plain"}:
-            continue
-        if "image/png" in data:
-            data = {"image/png": _shrink(data["image/png"]), "text/plain": data["text/plain"]}
-        kept.append({**output, "data": data} if data else output)
-    return kept
-
-
-def live_source(outputs: Outputs) -> str | None:
-    """Where a `%%needs` cell says that it ran, if it did."""
-    source: str | None = (outputs or [{}])[0].get("metadata", {}).get("trtlab", {}).get("live")
-    return source
 
 
 def _known_outputs(name: str, runs: list[Path]) -> dict[str, Outputs]:
@@ -92,7 +57,7 @@ def publish(name: str, runs: list[Path]) -> list[str]:
         if (key := cell_key(cell.source)) not in known:
             unrun.append(cell.id)
             continue
-        outputs = _still(known[key])
+        outputs = still(known[key])
         if needs_of(cell.source):
             content = [{k: v for k, v in o.items() if k != "execution_count"} for o in outputs[1:]]
             content = json.loads(json.dumps(content, sort_keys=True))  # in the notebook's order
@@ -103,7 +68,9 @@ def publish(name: str, runs: list[Path]) -> list[str]:
             for o in outputs
         ]
     write_whole(NOTEBOOKS / f"{name}.ipynb", nbformat.writes(notebook) + "\n")
-    write_whole(RECORDINGS / f"{name}.json", dump_stored({"recordings": recordings}))
+    retired = sorted({*retired_cells(name), *read_recordings(name)} - set(recordings))
+    stored = dump_stored({"recordings": recordings, "retired": retired})
+    write_whole(RECORDINGS / f"{name}.json", stored)
     return unrun
 
 

@@ -27,6 +27,11 @@ def pytest_runtest_setup(item):
             pytest.skip(next(filter(None, map(why_unmet, mark.args))))
 
 
+def pytest_itemcollected(item):
+    if {"corpus", "api_lists"} & set(getattr(item, "fixturenames", ())):
+        item.add_marker("corpus")
+
+
 def reference_folder(name):
     folder = ROOT.parent / "shared" / name
     if not folder.is_dir():

@@ -20,10 +20,12 @@ def test_importing_and_asking_for_help_load_nothing_heavy(python):
     assert not loaded & {"numpy", "onnx", "matplotlib", "tensorrt", "tensorrt_rtx", "IPython"}
 
 
-def test_an_editor_sees_the_real_types(root, python):
+def test_an_editor_sees_the_real_types(root, python, tmp_path):
     pytest.importorskip("mypy")
     code = "import trtlab\n" + "".join(f"reveal_type(trtlab.{name})\n" for name in trtlab.__all__)
-    types = re.findall(r'Revealed type is "(.*)"', python("-m", "mypy", "-c", code, cwd=root).out)
+    (tmp_path / "user.py").write_text(code)
+    said = python("-m", "mypy", tmp_path / "user.py", cwd=root).out
+    types = re.findall(r'Revealed type is "(.*)"', said)
     assert len(types) == len(trtlab.__all__) and "Any" not in types
 
 

@@ -19,7 +19,15 @@ import numpy as np
 
 import trtlab
 from trtlab import exercise
-from trtlab.views import diagrams, digits, live
+from trtlab.lessons.start import (
+    Bars,
+    classify,
+    course_map,
+    diagrams,
+    gallery,
+    machine_table,
+    prediction,
+)
 
 trtlab.begin("00_start_here")
 
@@ -31,7 +39,7 @@ trtlab.begin("00_start_here")
 
 # %%
 test = trtlab.load_digits("test")
-digits.gallery("Twelve test digits and their labels", test.images, test.labels)
+gallery("Twelve test digits and their labels", test.images, test.labels)
 
 # %% tags=["nbval-check-output"]
 print(test.images.shape, test.images.dtype, "from", test.images.min(), "to", test.images.max())
@@ -45,11 +53,9 @@ print(test.images.shape, test.images.dtype, "from", test.images.min(), "to", tes
 # GPU, the first run spends some seconds compiling.
 
 # %%
-from trtlab.study.digits import classify
-
-answer = classify(test.images[:1], watch=live.Bars())
+answer = classify(test.images[:1], watch=Bars())
 assert answer.logits.argmax() == test.labels[0]
-digits.prediction(test.images[0], answer.logits, answer.source)
+prediction(test.images[0], answer.logits, answer.source)
 
 # %% [markdown]
 # Look at the small print under the chart. Every result in this workbook says where it came from.
@@ -83,8 +89,6 @@ diagrams.flow(
 # So some cells state a **need**. Don't mind the new words in this table: each has its lesson.
 
 # %%
-from trtlab.course.overview import course_map, machine_table
-
 machine_table()
 
 # %% [markdown]

@@ -17,8 +17,7 @@ import onnx
 
 import trtlab
 from trtlab import exercise
-from trtlab.graph import examples
-from trtlab.views import diagrams
+from trtlab.lessons.parsing import diagrams, frozen_classifier, props
 
 trtlab.begin("01_onnx_import")
 
@@ -121,7 +120,7 @@ exercise("parsing.count_layers").check(count_layers)
 # Here is a model exported without that care. Find the two places where the batch is frozen.
 
 # %% tags=["nbval-check-output"]
-traced = examples.frozen_classifier()
+traced = frozen_classifier()
 print(trtlab.describe(traced))
 
 # %% [markdown]
@@ -154,7 +153,7 @@ exercise("parsing.frozen").check(frozen)
 
 # %%
 # %%needs builder
-custom = examples.squared_relu()
+custom = props.squared_relu()
 network = builder.create_network(trtlab.network_flags())
 parser = trt.OnnxParser(network, logger)
 
@@ -170,7 +169,7 @@ print("why: ", error.desc())
 # you write one, see whether ordinary operators will do. Here, two will.
 
 # %% tags=["nbval-check-output"]
-mended = examples.squared_relu()
+mended = props.squared_relu()
 del mended.graph.node[1]
 mended.graph.node.extend(
     [

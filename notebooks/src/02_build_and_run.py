@@ -18,7 +18,7 @@ import numpy as np
 
 import trtlab
 from trtlab import exercise
-from trtlab.views import diagrams, digits, live, panels
+from trtlab.lessons.running import Bars, diagrams, digit_runs, engine_layers, figures, prediction
 
 trtlab.begin("02_build_and_run")
 
@@ -161,7 +161,7 @@ stream.synchronize()
 
 logits = host["logits"].copy()  # the next run will overwrite the buffer
 assert logits.argmax() == test.labels[0]
-digits.prediction(test.images[0], logits)
+prediction(test.images[0], logits)
 
 # %% [markdown]
 # ### Break it
@@ -243,10 +243,8 @@ exercise("running.largest_error").check(largest_error)
 
 # %%
 # %%needs gpu
-from trtlab.engine.runtime import engine_layers  # a few lines around create_engine_inspector()
-
 nodes = [node.name for node in model.graph.node]
-layers = engine_layers(trtlab.Plan(bytes(plan)))
+layers = engine_layers(trtlab.Plan(bytes(plan)))  # by create_engine_inspector()
 working = [(j, layer) for j, layer in enumerate(layers) if "Reformat" not in layer.name]
 links = [(i, j) for i, node in enumerate(nodes) for j, layer in working if node in layer.details]
 assert any("conv2" in x.details and "relu2" in x.details for x in layers)
@@ -287,9 +285,7 @@ with trtlab.Runner(trtlab.build(model, settings=trtlab.Settings(optimization_lev
 # as long as one? On a GPU, the first run builds two engines.
 
 # %%
-from trtlab.study.sweeps import digit_runs
-
-panels.digit_panel(digit_runs(["fp32", "fp16"], live.Bars()))
+figures.digit_panel(digit_runs(["fp32", "fp16"], Bars()))
 
 # %% [markdown]
 # One digit leaves a large GPU nearly idle, so a few more cost almost nothing, and FP16 has little

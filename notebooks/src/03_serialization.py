@@ -22,7 +22,7 @@ import numpy as np
 
 import trtlab
 from trtlab import exercise
-from trtlab.views import charts, diagrams
+from trtlab.lessons.plans import Edition, charts, diagrams, identify, listening, parse, why_foreign
 
 trtlab.begin("03_serialization")
 folder = trtlab.scratch_folder()
@@ -50,10 +50,8 @@ diagrams.flow(
 
 # %%
 # %%needs builder
-from trtlab.engine.parse import parse  # the three calls of lesson 01
-
 trt, logger = trtlab.tensorrt(), trtlab.logger()
-parsed = parse(model)
+parsed = parse(model)  # the three calls of lesson 01
 config = parsed.builder.create_builder_config()
 config.builder_optimization_level = 1
 
@@ -129,11 +127,9 @@ print("largest difference between the two processes:", np.abs(here - there).max(
 # Every time that you retrain the model, you need a new plan. A **timing cache** keeps the
 # builder's measurements of tactics, so that the next build of similar layers can skip them.
 
+
 # %%
 # %%needs gpu
-from trtlab.engine.log import listening
-
-
 def timed_build(cached: bytes) -> tuple[float, bytes]:
     config = parsed.builder.create_builder_config()
     config.builder_optimization_level = 1
@@ -240,9 +236,6 @@ print("checksum  ", json.loads(Path(f"{saved}.json").read_text())["sha256"])
 # %%needs builder
 from dataclasses import replace
 
-from trtlab.engine.editions import Edition
-from trtlab.engine.runtime import why_foreign
-
 origin = trtlab.build(model, settings=trtlab.Settings(optimization_level=1)).origin
 old_origin = replace(origin, edition=Edition("tensorrt", "8.2.3"))
 print(why_foreign(old_origin))
@@ -255,8 +248,6 @@ with trtlab.expect_error():
 # Even with no origin file and no GPU, a file's first bytes say a lot:
 
 # %% tags=["nbval-check-output"]
-from trtlab.files.reading import identify
-
 for data in (model.SerializeToString(), b"<!DOCTYPE html><title>404 Not Found", b"PK\x03\x04"):
     print(identify(data))
 

@@ -16,7 +16,16 @@ import time
 
 import trtlab
 from trtlab import exercise
-from trtlab.views import charts, diagrams, live
+from trtlab.lessons.progress import (
+    Bars,
+    BuildJob,
+    Progress,
+    bars_text,
+    charts,
+    diagrams,
+    figures,
+    parse,
+)
 
 trtlab.begin("04_progress_monitor")
 model = trtlab.fix_batch(trtlab.DIGIT_MODEL, 1)
@@ -61,11 +70,8 @@ class Recorder(trt.IProgressMonitor):
 
 # %%
 # %%needs progress
-from trtlab.engine.parse import parse  # the three calls of lesson 01
-
-
 def build_with(monitor: "trt.IProgressMonitor") -> "trt.IHostMemory | None":
-    parsed = parse(model)
+    parsed = parse(model)  # the three calls of lesson 01
     config = parsed.builder.create_builder_config()
     config.builder_optimization_level = 1
     config.progress_monitor = monitor
@@ -163,10 +169,7 @@ print(*profiles_for(2), sep="\n")
 
 # %%
 # %%needs progress
-from trtlab.engine.progress import Progress
-from trtlab.views.terminal import bars_text
-
-bars, frames = live.Bars(), []
+bars, frames = Bars(), []
 
 
 def watch(progress: Progress) -> None:
@@ -224,16 +227,14 @@ exercise("progress.stop_after").check(stop_after)
 # own, the button sets a flag, and `step_complete` reads that flag. This build takes several
 # seconds at the least. Start it, and stop it.
 
+
 # %%
 # %%needs progress
-from trtlab.engine.build import BuildJob
-
-
 def start_long_build() -> BuildJob:
     return BuildJob(trtlab.DIGIT_MODEL, profiles=profiles_for(96))
 
 
-live.StopPanel(start_long_build)
+figures.StopPanel(start_long_build)
 
 # %% [markdown]
 # How soon does it obey? Here code presses the button, a second into the build.

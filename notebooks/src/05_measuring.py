@@ -19,9 +19,20 @@ import numpy as np
 
 import trtlab
 from trtlab import exercise
-from trtlab.engine.turns import gpu_turn
-from trtlab.study.digits import digit_plan
-from trtlab.views import charts, diagrams, live, panels
+from trtlab.lessons.timing import (
+    Bars,
+    charts,
+    diagrams,
+    digit_plan,
+    explain_run,
+    figures,
+    format_timing,
+    gpu_turn,
+    parse_log,
+    query_times,
+    summarize,
+    time_layers,
+)
 
 trtlab.begin("05_measuring")
 images = trtlab.load_digits().images
@@ -34,7 +45,7 @@ images = trtlab.load_digits().images
 
 # %%
 # %%needs gpu
-plan = digit_plan("fp32", live.Bars())
+plan = digit_plan("fp32", Bars())
 runner = trtlab.Runner(plan)
 
 times_ms = []
@@ -139,8 +150,6 @@ charts.timeline("Four queries of 1,000 digits", spans, "ms")
 # Suppose that 98 of 100 queries take 1 ms, and two take 50.
 
 # %% tags=["nbval-check-output"]
-from trtlab.measure.statistics import summarize
-
 summary = summarize([1.0] * 98 + [50.0] * 2)
 print(f"mean {summary.mean}, median {summary.median}, p99 {summary.p99}")
 
@@ -150,9 +159,7 @@ print(f"mean {summary.mean}, median {summary.median}, p99 {summary.p99}")
 # users is usually about. Slide along a real distribution:
 
 # %%
-from trtlab.study.sweeps import query_times
-
-panels.percentile_panel(*query_times())
+figures.percentile_panel(*query_times())
 
 # %% [markdown]
 # ### Exercise: percentiles as trtexec takes them
@@ -221,8 +228,6 @@ charts.bars("One digit", medians, "median ms")
 
 # %%
 # %%needs gpu
-from trtlab.measure.timing import time_layers
-
 by_layer = {name: ms for name, ms in time_layers(plan, images).items() if ms > 0}
 assert sum(by_layer.values()) > 0
 charts.bars("Time by layer, for 1,000 digits", by_layer, "median ms")
@@ -240,8 +245,6 @@ charts.bars("Time by layer, for 1,000 digits", by_layer, "median ms")
 
 # %%
 # %%needs gpu
-from trtlab.measure.summary import format_timing
-
 assert timing.batch_size == 1000
 printed = format_timing(timing).partition("\n")[2]  # the first line only names the GPU
 print(printed.replace(" percentile(90%)", "\n    percentile(90%)"))  # wrapped, to fit the page
@@ -265,8 +268,6 @@ diagrams.flow(
 # Here it reads three lines that we made up:
 
 # %% tags=["nbval-check-output"]
-from trtlab.measure.logs import explain_run, parse_log
-
 excerpt = """
 [I] Throughput: 2000 qps
 [I] Enqueue Time: min = 0.4 ms, max = 0.9 ms, mean = 0.46 ms, median = 0.45 ms

@@ -19,8 +19,21 @@ import onnx
 
 import trtlab
 from trtlab import exercise
-from trtlab.graph import examples
-from trtlab.views import charts, diagrams, live, panels
+from trtlab.lessons.batching import (
+    Bars,
+    Table,
+    charts,
+    diagrams,
+    digit_runs,
+    figures,
+    frozen_classifier,
+    parse,
+    props,
+    random_feed,
+    simulate,
+    track,
+    working_memory_bytes,
+)
 
 trtlab.begin("06_dynamic_batching")
 test = trtlab.load_digits()
@@ -49,10 +62,8 @@ diagrams.flow(
 
 # %%
 # %%needs builder
-from trtlab.engine.parse import parse  # the three calls of lesson 01
-
 trt = trtlab.tensorrt()
-parsed = parse(trtlab.DIGIT_MODEL)
+parsed = parse(trtlab.DIGIT_MODEL)  # the three calls of lesson 01
 config = parsed.builder.create_builder_config()
 config.builder_optimization_level = 1
 
@@ -105,10 +116,8 @@ exercise("batching.add_profile").check(add_profile)
 # ever?
 
 # %%
-from trtlab.study.sweeps import digit_runs
-
-runs = digit_runs(["fp32", "fp16"], live.Bars())
-panels.batch_panel(runs)
+runs = digit_runs(["fp32", "fp16"], Bars())
+figures.batch_panel(runs)
 
 # %% [markdown]
 # At first the GPU is mostly idle, so extra samples are nearly free. Once it is full, latency
@@ -134,7 +143,7 @@ exercise("batching.best_batch").check(best_batch)
 # pieces of words. This **encoder** is one layer of BERT, with random weights.
 
 # %% tags=["nbval-check-output"]
-encoder = examples.encoder(layers=1)
+encoder = props.encoder(layers=1)
 inputs = trtlab.describe(encoder).inputs
 print(*inputs, sep="\n")
 
@@ -143,10 +152,8 @@ print(*inputs, sep="\n")
 # log: `Automatically overriding shape to: 1x1`. Let us build that engine, ask it for 32 sequences
 # of 128 tokens, and not look at what `set_input_shape` returns.
 
+
 # %%
-from trtlab.graph.feeds import random_feed
-
-
 def tokens(batch: int, length: int) -> dict[str, np.ndarray]:
     return random_feed(inputs, {spec.name: (batch, length) for spec in inputs})
 
@@ -154,7 +161,7 @@ def tokens(batch: int, length: int) -> dict[str, np.ndarray]:
 def encoder_plan(*shapes: tuple[int, int], settings: trtlab.Settings = quick) -> trtlab.Plan:
     """A plan whose three inputs all have this (min, opt, max)."""
     profiles = [{spec.name: shapes for spec in inputs}]
-    return trtlab.build(encoder, profiles=profiles, settings=settings, watch=live.Bars())
+    return trtlab.build(encoder, profiles=profiles, settings=settings, watch=Bars())
 
 
 # %%
@@ -212,7 +219,7 @@ exercise("batching.fits").check(fits)
 # %%
 # %%needs gpu
 table = {}
-for batches in live.track([(1, 1, 1), (1, 1, 64), (1, 8, 64), (1, 32, 64), (32, 32, 32)], "Engine"):
+for batches in track([(1, 1, 1), (1, 1, 64), (1, 8, 64), (1, 32, 64), (32, 32, 32)], "Engine"):
     row = table["-".join(map(str, batches))] = {}
     with trtlab.Runner(encoder_plan(*((batch, 128) for batch in batches))) as runner:
         for batch in (1, 32):
@@ -223,7 +230,7 @@ for batches in live.track([(1, 1, 1), (1, 1, 64), (1, 8, 64), (1, 32, 64), (32, 
                 row[str(batch)] = None
 
 assert sum(ms is None for row in table.values() for ms in row.values()) == 2
-charts.grid("GPU compute", table, "profile: min-opt-max", "batch that ran", "ms")
+figures.grid("GPU compute", table, "profile: min-opt-max", "batch that ran", "ms")
 
 # %% [markdown]
 # Read down each column. An engine is at its best near its opt, and can be much slower far from
@@ -237,8 +244,6 @@ charts.grid("GPU compute", table, "profile: min-opt-max", "batch that ran", "ms"
 
 # %%
 # %%needs gpu
-from trtlab.engine.editions import working_memory_bytes
-
 shapes = (1, 128), (32, 128), (64, 128)
 with trtlab.expect_error():
     encoder_plan(*shapes, settings=trtlab.Settings(workspace_mib=1, optimization_level=1))
@@ -257,8 +262,8 @@ for limit in (1024, None):
 # **Predict:** is that enough?
 
 # %%
-frozen = examples.frozen_classifier()
-renamed = examples.frozen_classifier()
+frozen = frozen_classifier()
+renamed = frozen_classifier()
 renamed.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch"
 
 with trtlab.expect_error():
@@ -292,9 +297,6 @@ print("the same:", trtlab.compare(together, one_by_one, rtol=0, atol=1e-4).passe
 # latencies measured above, at three times the load that batch 1 could carry.
 
 # %%
-from trtlab.study.serving import simulate
-from trtlab.views.notes import Table
-
 points = runs["fp32"].points
 load = 3 * points[0].samples_per_s
 rows = [("no batching", simulate(points, load, 0, max_batch=1))]

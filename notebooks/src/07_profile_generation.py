@@ -18,8 +18,16 @@ import numpy as np
 
 import trtlab
 from trtlab import exercise
-from trtlab.graph import examples
-from trtlab.views import live, panels
+from trtlab.lessons.profiles import (
+    Table,
+    covering_profile,
+    figures,
+    parse,
+    profile_per_shape,
+    props,
+    track,
+    used_memory_mib,
+)
 
 trtlab.begin("07_profile_generation")
 
@@ -30,7 +38,7 @@ trtlab.begin("07_profile_generation")
 # examples of what it will be given. We keep only their shapes.
 
 # %% tags=["nbval-check-output"]
-model = examples.row_scorer()
+model = props.row_scorer()
 
 
 def input_function() -> Iterator[dict[str, np.ndarray]]:
@@ -48,8 +56,6 @@ print(seen)
 # just that shape, and nothing else will run.
 
 # %% tags=["nbval-check-output"]
-from trtlab.engine.profiles import covering_profile, profile_per_shape
-
 exact = profile_per_shape(seen)
 for index, profile in enumerate(exact):
     print(index, profile["x"])
@@ -66,7 +72,7 @@ print(covering["x"], "with opt", covering["x"].opt)
 # **Predict:** which of the two takes 16x32? Which takes 1x4? Then try them.
 
 # %%
-panels.routing_panel({"one for each shape": exact, "one range": [covering]}, seen)
+figures.routing_panel({"one for each shape": exact, "one range": [covering]}, seen)
 
 # %% [markdown]
 # Only the range takes 16x32, and neither takes 1x4. A profile must hold the shape on every axis,
@@ -91,10 +97,8 @@ exercise("profiles.cover").check(cover)
 
 # %%
 # %%needs builder
-from trtlab.engine.parse import parse  # the three calls of lesson 01
-
 trt = trtlab.tensorrt()
-parsed = parse(model)
+parsed = parse(model)  # the three calls of lesson 01
 config = parsed.builder.create_builder_config()
 for ranges in exact:
     profile = parsed.builder.create_optimization_profile()
@@ -155,7 +159,7 @@ print("on profile 1, the output's shape is", context.get_tensor_shape("score"))
 runner = trtlab.Runner(trtlab.Plan(bytes(plan)))
 for feed in input_function():
     score = runner(feed)["score"]
-    assert np.allclose(score, feed["x"].shape[1])
+    assert np.allclose(score, (feed["x"] ** 2).sum(axis=1))
     print(feed["x"].shape, "ran on profile", runner.profile)
 
 # %% [markdown]
@@ -191,11 +195,8 @@ exercise("profiles.choose").check(choose)
 
 # %%
 # %%needs gpu
-from trtlab.engine.device import used_memory_mib
-from trtlab.views.notes import Table
-
-images, sizes = trtlab.load_digits().images, (1, 32, 256)
-profiles = profile_per_shape({"image": images[:n].shape} for n in sizes)
+test, sizes = trtlab.load_digits(), (1, 32, 256)
+profiles = profile_per_shape({"image": test.images[:n].shape} for n in sizes)
 quick = trtlab.Settings(optimization_level=1)
 
 
@@ -206,7 +207,7 @@ def cost_in_mib(engines: list[list]) -> list[str]:
         before_mib = used_memory_mib()
         runners = [trtlab.Runner(plan) for plan in plans]
         for runner, n in zip(itertools.cycle(runners), sizes):
-            assert runner(images[:n])["logits"].shape == (n, 10)
+            assert runner(test.images[:n])["logits"][0].argmax() == test.labels[0]
         held_mib = used_memory_mib() - before_mib
         for runner in runners:
             runner.close()
@@ -214,7 +215,7 @@ def cost_in_mib(engines: list[list]) -> list[str]:
 
 
 ways = {"one engine": [profiles], "three engines": [[profile] for profile in profiles]}
-rows = [[way, *cost_in_mib(ways[way])] for way in live.track(list(ways), "Building")]
+rows = [[way, *cost_in_mib(ways[way])] for way in track(list(ways), "Building")]
 Table(["batches of 1, 32 and 256", "plans (MiB)", "GPU memory (MiB)"], rows)
 
 # %% [markdown]
@@ -237,7 +238,7 @@ traffic = [
     for shape, count in kinds
     for _ in range(count)
 ]
-panels.waste_panel(traffic)
+figures.waste_panel(traffic)
 
 # %% [markdown]
 # Find the *k* after which the waste stops falling quickly. Each further profile costs about as

@@ -18,8 +18,18 @@ from onnx.helper import make_node
 
 import trtlab
 from trtlab import exercise
-from trtlab.graph.examples import make_model
-from trtlab.views import charts, panels, quantization
+from trtlab.lessons.quantizing import (
+    activations,
+    channel_ranges,
+    charts,
+    dequantize,
+    figures,
+    make_model,
+    parse,
+    quantize,
+    round_trip,
+    weights_of,
+)
 
 trtlab.begin("08_quantization_math")
 
@@ -33,10 +43,8 @@ trtlab.begin("08_quantization_math")
 # \text{scale}),\ -127,\ 127\big) \qquad x \approx q \times \text{scale}$$
 
 # %%
-from trtlab.quant.arithmetic import dequantize, quantize
-
 x = np.linspace(-3, 3, 20001)
-quantization.staircase(x, quantize(x, max_range=2), 2)
+figures.staircase(x, quantize(x, max_range=2), 2)
 
 # %% [markdown]
 # There are two ways to lose. Inside the range, **rounding** moves a value by half a step at most.
@@ -78,11 +86,9 @@ exercise("quantizing.to_int8").check(to_int8)
 # the least error?
 
 # %%
-from trtlab.graph.activations import activations
-
 images = trtlab.load_digits("calibration").images[:20]  # digits set aside for choosing ranges
 inside = activations(trtlab.DIGIT_MODEL, images)
-panels.range_panel(inside["relu2_out"])
+figures.range_panel(inside["relu2_out"])
 
 # %% [markdown]
 # Slide until the black dot is at its lowest, and see how much of the histogram is then shaded. A
@@ -110,9 +116,6 @@ exercise("quantizing.worst_error").check(worst_error)
 # only a few of the steps. **Per-channel** scales give each its own 127.
 
 # %%
-from trtlab.graph.weights import weights_of
-from trtlab.quant.arithmetic import channel_ranges, round_trip
-
 weights = weights_of(trtlab.DIGIT_MODEL)["conv1.weight"]
 weights = weights[np.argsort(channel_ranges(weights).ravel())]  # faintest filter first
 
@@ -217,9 +220,7 @@ print("ours:", quantize(below, max_range=1).min())
 
 # %%
 # %%needs builder
-from trtlab.engine.parse import parse  # the three calls of lesson 01
-
-parse(qdq)
+parse(qdq)  # the three calls of lesson 01
 with trtlab.expect_error():
     parse(make_model(nodes, takes, gives, constants | {"x_zero": np.int8(-128)}))
 

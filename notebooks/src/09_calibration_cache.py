@@ -19,7 +19,17 @@ import numpy as np
 
 import trtlab
 from trtlab import exercise
-from trtlab.views import charts, panels, quantization
+from trtlab.lessons.cache import (
+    Table,
+    audit,
+    cache_chart,
+    cache_from_ranges,
+    calibrate_in_tensorrt,
+    charts,
+    figures,
+    pass_through,
+    quantize,
+)
 
 trtlab.begin("09_calibration_cache")
 
@@ -49,7 +59,7 @@ print(header.split("-"), *lines, sep="\n")
 # exponent of 255 is kept for infinity, and for **NaN**, "not a number".)
 
 # %%
-panels.bits_panel("3c008912")
+figures.bits_panel("3c008912")
 
 # %% tags=["nbval-check-output"]
 bits = int("3c008912", 16)
@@ -80,10 +90,6 @@ print(f"  1 / scale = {1 / scale:.1f}")
 
 # %%
 # %%needs gpu calibrator
-from trtlab.engine.calibrator import calibrate_in_tensorrt
-from trtlab.graph.examples import pass_through
-from trtlab.views.notes import Table
-
 pixels, rows = trtlab.load_digits("calibration").images[:50], []
 for largest in (1, 10, 255):
     found = calibrate_in_tensorrt(pass_through(pixels.shape), [{"x": pixels * largest}])
@@ -100,8 +106,6 @@ Table(["largest pixel", "TensorRT wrote", "127 x scale", "1 / scale"], rows)
 # whole distance from white to black:
 
 # %%
-from trtlab.quant.arithmetic import quantize
-
 pixels = trtlab.load_digits("calibration").images[:50]
 levels = {
     "range = 127 x scale": len(np.unique(quantize(pixels, 127 * scale))),
@@ -177,7 +181,7 @@ exercise("cache.split_line").check(split_line)
 # %%
 calibration = trtlab.load_digits("calibration").images[:100]
 caches = {m: trtlab.calibrate(trtlab.DIGIT_MODEL, calibration, m) for m in ("minmax", "entropy")}
-quantization.cache_chart("Two caches for one model", {m: c.ranges for m, c in caches.items()})
+cache_chart("Two caches for one model", {m: c.ranges for m, c in caches.items()})
 
 # %% [markdown]
 # The two agree on the image. Inside the model, entropy cuts lower, and lowest of all at
@@ -191,9 +195,6 @@ quantization.cache_chart("Two caches for one model", {m: c.ranges for m, c in ca
 # an overflow, and one absurd value.
 
 # %% tags=["nbval-check-output"]
-from trtlab.quant.cache import cache_from_ranges
-from trtlab.study.calibration import audit
-
 ranges = caches["entropy"].ranges
 ranges["input.1"] = ranges.pop("image")
 ranges |= {"relu1_out": 0.0, "conv3_out": float("inf"), "logits": 3e9}
@@ -219,7 +220,7 @@ exercise("cache.unusable").check(unusable)
 # too, give your model's path as `model=`.
 
 # %%
-panels.cache_panel(caches["entropy"], model=None)
+figures.cache_panel(caches["entropy"], model=None)
 
 # %% [markdown]
 # ## Key points

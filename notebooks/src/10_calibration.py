@@ -17,7 +17,20 @@ import numpy as np
 
 import trtlab
 from trtlab import exercise
-from trtlab.views import charts, live, panels, quantization
+from trtlab.lessons.calibration import (
+    Bars,
+    Histogram,
+    Table,
+    activations,
+    build_for_digits,
+    cache_chart,
+    charts,
+    figures,
+    listening,
+    parse_cache,
+    relative_error,
+    scale_weights,
+)
 
 trtlab.begin("10_calibration")
 model = trtlab.DIGIT_MODEL
@@ -33,9 +46,6 @@ folder = trtlab.scratch_folder()
 # count in each.
 
 # %% tags=["nbval-check-output"]
-from trtlab.graph.activations import activations
-from trtlab.quant.ranges import Histogram
-
 batches = np.split(calibration.images, 10)
 histograms = {name: Histogram() for name in ("image", "pool1_out", "relu3_out", "flatten_out")}
 for batch in batches:
@@ -135,7 +145,7 @@ exercise("calibration.divergence").check(divergence)
 # Now see all three cuts. **Predict:** on which tensor will they agree?
 
 # %%
-panels.threshold_panel(histograms)
+figures.threshold_panel(histograms)
 
 # %% [markdown]
 # They agree on the image, which has no thin tail to cut: many pixels are fully black.
@@ -212,9 +222,6 @@ def build_calibrated(calibrator: Calibrator) -> "trt.IHostMemory":
 
 # %%
 # %%needs gpu calibrator
-from trtlab.engine.log import listening
-from trtlab.quant.cache import parse_cache
-
 calibrator = Calibrator()
 with listening():  # it warns of each tensor that has no range, such as shapes
     assert build_calibrated(calibrator) is not None
@@ -223,7 +230,7 @@ assert calibrator.served == 10
 theirs = {
     name: r for name, r in parse_cache(calibrator.cache).ranges.items() if name in ours.ranges
 }
-quantization.cache_chart("Entropy ranges", {"trtlab": ours.ranges, "TensorRT": theirs})
+cache_chart("Entropy ranges", {"trtlab": ours.ranges, "TensorRT": theirs})
 
 # %% [markdown]
 # NVIDIA has not published its exact method, so the two don't match everywhere. What counts is the
@@ -281,9 +288,7 @@ print(trtlab.describe(qdq).operators)
 
 # %%
 # %%needs gpu int8
-from trtlab.study.digits import build_for_digits
-
-build_for_digits(qdq, live.Bars()).save(folder / "int8.plan")
+build_for_digits(qdq, Bars()).save(folder / "int8.plan")
 with trtlab.Runner(folder / "int8.plan") as runner:
     top1 = (runner.run_all(test.images)["logits"].argmax(axis=1) == test.labels).mean()
 assert top1 > 0.97
@@ -299,9 +304,6 @@ print(f"{top1:.1%} of the test digits read correctly")
 # **Predict:** entropy is the cleverest, and the usual choice. Does it win?
 
 # %%
-from trtlab.measure.comparison import relative_error
-from trtlab.views.notes import Table
-
 images, labels = test.images[:300], test.labels[:300]
 expected = trtlab.Reference(model).run_all(images)["logits"]
 
@@ -359,8 +361,6 @@ print("it reads: ", *(f"{value:.3g}" for value in pixels.view(np.float32)))
 # FP32 answers as they were.
 
 # %%
-from trtlab.graph.weights import scale_weights
-
 retrained = scale_weights(model, {"conv3.weight": 30, "conv3.bias": 30, "conv4.weight": 1 / 30})
 fresh = trtlab.calibrate(retrained, calibration.images[:100])
 rows = [

@@ -18,8 +18,24 @@ import numpy as np
 
 import trtlab
 from trtlab import exercise
-from trtlab.study.digits import build_for_digits, digit_cache, digit_model
-from trtlab.views import charts, digits, live, panels
+from trtlab.lessons.precision import (
+    Bars,
+    Table,
+    activations,
+    build_for_digits,
+    charts,
+    digit_cache,
+    digit_model,
+    digit_runs,
+    engine_layers,
+    figures,
+    gallery,
+    kept_in_fp32,
+    quantized_inputs,
+    relative_error,
+    scale_weights,
+    short,
+)
 
 trtlab.begin("11_precision")
 test, model = trtlab.load_digits(), trtlab.DIGIT_MODEL
@@ -34,11 +50,9 @@ test, model = trtlab.load_digits(), trtlab.DIGIT_MODEL
 # builds three engines.
 
 # %%
-from trtlab.study.sweeps import digit_runs
-
-runs = digit_runs(["fp32", "fp16", "int8"], live.Bars())
+runs = digit_runs(["fp32", "fp16", "int8"], Bars())
 assert all(run.score.top1 > 0.97 for run in runs.values())
-panels.precision_panel(runs)
+figures.precision_panel(runs)
 
 # %% [markdown]
 # Slide down to batch 1. A GPU that is mostly waiting for kernels to launch gains little from
@@ -68,14 +82,8 @@ exercise("precision.top_k").check(top_k)
 
 # %%
 # %%needs gpu int8
-from trtlab.engine.runtime import engine_layers
-from trtlab.views.notes import Table
-from trtlab.views.picture import short
-
 quick = trtlab.Settings(optimization_level=1)
-plan = trtlab.build(
-    digit_model("int8"), {"image": (256, 1, 28, 28)}, settings=quick, watch=live.Bars()
-)
+plan = trtlab.build(digit_model("int8"), {"image": (256, 1, 28, 28)}, settings=quick, watch=Bars())
 layers = engine_layers(plan)
 
 assert sum(layer.reads == "int8" for layer in layers) >= 4
@@ -99,7 +107,7 @@ best, second = np.sort(fp32, axis=1)[:, :-3:-1].T
 shown = np.lexsort((best - second, ~changed))[:12]
 captions = [f"{fp32[i].argmax()} → {int8[i].argmax()}\nis {test.labels[i]}" for i in shown]
 title = f"FP32 → INT8: {changed.sum()} of {len(changed):,} changed class"
-digits.gallery(title, test.images[shown], captions, "ONNX Runtime, CPU")
+gallery(title, test.images[shown], captions, "ONNX Runtime, CPU")
 
 # %% [markdown]
 # Each caption gives the FP32 answer, the INT8 answer and the label. Quantization tips over only
@@ -111,15 +119,11 @@ digits.gallery(title, test.images[shown], captions, "ONNX Runtime, CPU")
 # the logits' relative error.
 
 # %% tags=["nbval-check-output"]
-from trtlab.graph.qdq import quantized_inputs
-
 names = list(quantized_inputs(model))
 print(names)
 
+
 # %%
-from trtlab.measure.comparison import relative_error
-
-
 def error_percent(keep_float: list[str]) -> float:
     graph = trtlab.to_qdq(model, digit_cache().ranges, keep_float)
     logits = trtlab.Reference(graph).run_all(test.images[:200])["logits"]
@@ -148,11 +152,8 @@ charts.bars(
 # that gives the same FP32 answers as ours, with very loud insides: much larger values between its
 # layers.
 
+
 # %%
-from trtlab.graph.activations import activations
-from trtlab.graph.weights import scale_weights
-
-
 def turn_up(graph: object, gain: float) -> object:
     """Make conv2 and conv3 each louder by `gain`, and conv4 and dense each that much quieter."""
     up = {"conv2.weight": gain, "conv2.bias": gain, "conv3.weight": gain, "conv3.bias": gain**2}
@@ -192,7 +193,7 @@ assert tell(reference.source, reference(sample)["logits"]) < 25
 
 # %%
 # %%needs gpu
-with trtlab.Runner(build_for_digits(half, live.Bars())) as runner:
+with trtlab.Runner(build_for_digits(half, Bars())) as runner:
     assert tell(runner.source, runner(sample)["logits"]) < 25
 
 # %% [markdown]
@@ -237,15 +238,13 @@ for kept in (["conv3"], ["conv3", "relu3"], ["conv3", "relu3", "conv4"]):
 # reasons into the graph.
 
 # %% tags=["nbval-check-output"]
-from trtlab.graph.fp16 import kept_in_fp32
-
 cured = trtlab.to_fp16(loud, samples=trtlab.load_digits("calibration").images)
 for node, reason in kept_in_fp32(cured).items():
     print(f"{node}: {reason}")
 
 # %%
 # %%needs gpu
-with trtlab.Runner(build_for_digits(cured, live.Bars())) as runner:
+with trtlab.Runner(build_for_digits(cured, Bars())) as runner:
     logits = runner(sample)["logits"]
 trtlab.assert_close(logits, fp32[:50], rtol=0, atol=0.2)
 assert tell(runner.source, logits) >= 48

@@ -17,11 +17,21 @@ import onnx
 
 import trtlab
 from trtlab import exercise
-from trtlab.engine.editions import edition
-from trtlab.graph.activations import activations, with_outputs
-from trtlab.graph.examples import Sketch, make_model
-from trtlab.views import charts, diagrams, live
-from trtlab.views.notes import Table
+from trtlab.lessons.testing import (
+    Bars,
+    Sketch,
+    Table,
+    activations,
+    charts,
+    edition,
+    figures,
+    make_model,
+    partition,
+    props,
+    refused_nodes,
+    run_split,
+    with_outputs,
+)
 
 trtlab.begin("12_testing_conversions")
 
@@ -79,7 +89,7 @@ def run(
 ) -> dict[str, np.ndarray]:
     """Build and run. Speed is not on trial, so level 0 spares us the search for fast tactics."""
     settings = trtlab.Settings(workspace_mib=32, optimization_level=level, tf32=tf32)
-    with trtlab.Runner(trtlab.build(graph, settings=settings, watch=live.Bars())) as runner:
+    with trtlab.Runner(trtlab.build(graph, settings=settings, watch=Bars())) as runner:
         return runner(x)
 
 
@@ -162,9 +172,9 @@ expected = trtlab.Reference(harder)(batch)["output"]
 # %%
 # %%needs gpu
 got = {"FP32": run(harder)["output"], "FP16": run(trtlab.to_fp16(harder))["output"]}
-if not edition().rtx:
+if not edition().insists_on_tf32:
     got["FP32 without TF32"] = run(harder, tf32=False)["output"]
-assert all(y.shape == expected.shape for y in got.values())
+assert all(trtlab.compare(y, expected, rtol=0, atol=0.02) for y in got.values())
 Table(
     columns, [trial(f"{name} within rtol 0.001", y, expected, rtol=1e-3) for name, y in got.items()]
 )
@@ -309,16 +319,12 @@ exercise("testing.first_to_part").check(first_to_part)
 # %%needs builder
 from IPython.display import display
 
-from trtlab.graph.examples import with_determinants
-from trtlab.graph.partition import partition
-from trtlab.study.split import refused_nodes, run_split
-
-mixed = with_determinants()
+mixed = props.with_determinants()
 operators, refused = [node.op_type for node in mixed.graph.node], refused_nodes(mixed)
 splits = {size: partition(len(operators), refused, size) for size in (1, 3)}
 for size, segments in splits.items():
     where = [segment.in_tensorrt for segment in segments for _ in segment.nodes]
-    display(diagrams.segments(f"minimum_segment_size = {size}", operators, where, refused))
+    display(figures.segments(f"minimum_segment_size = {size}", operators, where, refused))
 
 # %%
 # %%needs gpu

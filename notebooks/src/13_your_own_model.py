@@ -20,7 +20,17 @@ from IPython.display import display
 
 import trtlab
 from trtlab import exercise
-from trtlab.views import diagrams, live, page
+from trtlab.lessons.deploying import (
+    Bars,
+    Table,
+    diagrams,
+    download_minilm,
+    precision_rows,
+    report_charts,
+    report_page,
+    tokenize,
+    verdict,
+)
 
 trtlab.begin("13_your_own_model")
 
@@ -76,10 +86,10 @@ print(budget)
 # %%
 quick = trtlab.Settings(optimization_level=1)
 report = trtlab.study_model(
-    model_path, shapes, data, labels, budget=budget, settings=quick, watch=live.Bars()
+    model_path, shapes, data, labels, budget=budget, settings=quick, watch=Bars()
 )
 assert any(row.failure is None for row in report.rows)
-display(page.precision_rows(report), *page.report_charts(report), page.verdict(report))
+display(precision_rows(report), *report_charts(report), verdict(report))
 
 # %% [markdown]
 # Read the table first. Beside the relative error stands what a user would notice: the share of
@@ -100,14 +110,12 @@ display(page.precision_rows(report), *page.report_charts(report), page.verdict(r
 # %%needs gpu
 from dataclasses import replace
 
-from trtlab.views.notes import Table
-
 fastest_ms = min(point.p99_ms for row in report.rows for point in row.points)
 rows = []
 for limit_ms in (100 * fastest_ms, 1.5 * fastest_ms, 0.5 * fastest_ms):
     judged = replace(report, budget=replace(budget, latency_ms=limit_ms))
     assert judged.choice is None or judged.choice[1].p99_ms <= limit_ms
-    rows.append([f"{limit_ms:.3g} ms", page.verdict(judged)])
+    rows.append([f"{limit_ms:.3g} ms", verdict(judged)])
 Table(["latency budget", "verdict"], rows)
 
 # %% [markdown]
@@ -135,7 +143,7 @@ exercise("deploying.recommend").check(recommend)
 if report.graph:  # there is none if nothing met the budgets
     onnx.save(report.graph, "report.graph.onnx")
 written = Path("report.html")
-html = page.report_page(report, Path(model_path).name, graph_path="report.graph.onnx")
+html = report_page(report, Path(model_path).name, graph_path="report.graph.onnx")
 written.write_text(html, encoding="utf-8")
 print("wrote", written)
 
@@ -159,8 +167,6 @@ print("wrote", written)
 TRY_MINILM = False
 
 if TRY_MINILM:
-    from trtlab.study.minilm import download_minilm, tokenize
-
     minilm, tokenizer = download_minilm()
     sentences = [  # put a few hundred of your own here
         "The build took longer than the meeting.",
@@ -176,9 +182,9 @@ if TRY_MINILM:
         tokens,
         budget=close,
         settings=quick,
-        watch=live.Bars(),
+        watch=Bars(),
     )
-    display(page.precision_rows(found), *page.report_charts(found), page.verdict(found))
+    display(precision_rows(found), *report_charts(found), verdict(found))
 
 # %% [markdown]
 # If you run it, look hard at the INT8 row. Models of this kind, called transformers, often have a

@@ -30,7 +30,7 @@ def test_a_cell_that_prints_nothing_promises_no_recording(python):
 
 def test_an_edited_cell_shows_no_old_output(python):
     out = python("-c", IN_IPYTHON, CELL + " # edited", TRTLAB_TENSORRT="none").out
-    assert "Not run." in out and "older version" in out and "read correctly" not in out
+    assert "Not run." in out and "It was edited" in out and "read correctly" not in out
 
 
 def test_a_required_need_fails_instead_of_replaying(python):

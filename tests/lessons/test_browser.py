@@ -47,7 +47,6 @@ def lab(tmp_path_factory):
     variables = {
         **os.environ,
         "JUPYTER_CONFIG_DIR": str(home / "config"),
-        "TRTLAB_WALK_WIDGETS": "",
     }
     command = [sys.executable, "-m", "trtlab", "start", home / "my böok", "--no-browser"]
     with subprocess.Popen(

@@ -7,6 +7,9 @@ import venv
 
 import pytest
 
+from trtlab.course.exercise import all_exercises
+from trtlab.course.syllabus import LESSONS
+
 pytestmark = [pytest.mark.install, pytest.mark.timeout(1500)]
 
 RUN_LESSONS = """
@@ -51,8 +54,10 @@ def test_from_a_wheel_every_lesson_runs_with_its_solutions(root, elsewhere, tmp_
         capture_output=True,
     )
     elsewhere("pip", "install", *tmp_path.glob("*.whl"))
-    assert elsewhere("trtlab", "start", tmp_path / "book", "--copy-only").count("added") == 14
-    assert elsewhere("trtlab", "start", "--prebuild").count(": ready") == 14
+    assert elsewhere("trtlab", "start", tmp_path / "book", "--copy-only").count("added") == len(
+        LESSONS
+    )
+    assert elsewhere("trtlab", "start", "--prebuild").count(": ready") == len(LESSONS)
 
 
 def test_from_git_and_with_no_tensorrt_every_lesson_runs_to_its_end(root, elsewhere, tmp_path):
@@ -71,5 +76,5 @@ def test_from_git_and_with_no_tensorrt_every_lesson_runs_to_its_end(root, elsewh
     assert "No usable TensorRT" in elsewhere("trtlab", "doctor")
     folder = tmp_path / "mes leçons 课"
     elsewhere("trtlab", "start", folder, "--copy-only")
-    assert len(elsewhere("python", "-c", RUN_LESSONS, cwd=folder).split()) == 14
-    assert "0/47" in elsewhere("trtlab", "grade", folder)
+    assert len(elsewhere("python", "-c", RUN_LESSONS, cwd=folder).split()) == len(LESSONS)
+    assert f"0/{len(all_exercises())}" in elsewhere("trtlab", "grade", folder)

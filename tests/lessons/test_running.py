@@ -12,8 +12,7 @@ NBVAL = ("-m", "pytest", "-qx", "--nbval-lax", "--nbval-current-env", "-p", "no:
 
 @pytest.mark.slow
 @pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.name)
-def test_every_cell_survives_being_run_twice(lesson, monkeypatch):
-    monkeypatch.delenv("TRTLAB_WALK_WIDGETS")
+def test_every_cell_survives_being_run_twice(lesson):
     code = code_of(lesson.name, solutions=False)
     notebook = execute(source for source in code for _ in range(2))
     assert notebook.cells[-1].execution_count == 2 * len(code)
@@ -28,11 +27,18 @@ FAULTS = {
         "Cell outputs differ",
     ),
     "an exception in a widget callback": (
-        "trtlab/views/panels.py",
+        "trtlab/lessons/timing/figures.py",
         'f"p{percent:g}"',
         'f"p{percent / (100 - percent):g}"',
         "05_measuring",
         "ZeroDivisionError",
+    ),
+    "a recording that is out of date": (
+        "data/recordings/01_onnx_import.json",
+        "With its weights beside it",
+        "With its weights in hand",
+        "01_onnx_import",
+        "Record it again",
     ),
     "a runner that returns stale output": (
         "trtlab/engine/runner.py",
@@ -44,8 +50,14 @@ FAULTS = {
 }
 
 
+NEEDS = {
+    "a recording that is out of date": ["builder"],
+    "a runner that returns stale output": ["gpu"],
+}
+
+
 @pytest.mark.parametrize(
-    "fault", [pytest.param(f, marks=pytest.mark.needs(*["gpu"] * ("runner" in f))) for f in FAULTS]
+    "fault", [pytest.param(f, marks=pytest.mark.needs(*NEEDS.get(f, ()))) for f in FAULTS]
 )
 def test_a_planted_fault_turns_nbval_red(root, tmp_path, python, fault):
     file, right, wrong, lesson, symptom = FAULTS[fault]

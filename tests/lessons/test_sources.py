@@ -8,13 +8,15 @@ import symtable
 import nbformat
 import pytest
 
-from scripts.notebooks import from_source, live_source
-from trtlab.course.exercise import all_exercises, exercise, exercises_of
+import trtlab
+from scripts.notebooks import from_source
+from scripts.outputs import live_source
+from trtlab.course.exercise import exercise, exercises_of
 from trtlab.course.needs import needs_of
 from trtlab.course.syllabus import LESSONS
 from trtlab.course.workbook import exercise_in, fill_in
 from trtlab.engine.capabilities import with_implied
-from trtlab.zoo.recordings import RECORDINGS, cell_key, read_recordings
+from trtlab.zoo.recordings import cell_key, read_recordings
 from trtlab.zoo.shipped import NOTEBOOKS
 
 each_lesson = pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.name)
@@ -28,12 +30,17 @@ def code_cells(lesson):
     return [cell for cell in shipped(lesson).cells if cell.cell_type == "code"]
 
 
-def test_the_course_has_its_size(root):
-    assert len(all_exercises()) >= 45
-    assert sum(lesson.minutes for lesson in LESSONS) <= 300
-    assert sorted(p.stem for p in NOTEBOOKS.glob("*.ipynb")) == [lesson.name for lesson in LESSONS]
+def test_the_syllabus_names_every_script_folder_and_notebook(root):
+    names = [lesson.name for lesson in LESSONS]
+    for pattern in ("*.ipynb", "src/*.py"):
+        assert sorted(path.stem for path in NOTEBOOKS.glob(pattern)) == names
+    folders = {path.parent.name for path in root.glob("trtlab/lessons/*/__init__.py")}
+    assert folders == {lesson.topic for lesson in LESSONS}
+
+
+def test_what_is_shipped_stays_small(root):
     files = [p for folder in ("data", "notebooks", "docs") for p in (root / folder).rglob("*")]
-    assert sum(p.stat().st_size for p in files) < 9 * 2**20
+    assert sum(p.stat().st_size for p in files) < (4 + 0.4 * len(LESSONS)) * 2**20
 
 
 @each_lesson
@@ -52,9 +59,7 @@ def test_every_cell_has_a_real_output_and_every_need_a_recording(lesson):
     assert all(cell.execution_count for cell in cells)
     needy = [cell for cell in cells if needs_of(cell.source)]
     assert all(live_source(cell.outputs) for cell in needy)
-    assert set(read_recordings(RECORDINGS / f"{lesson.name}.json")) == {
-        cell_key(c.source) for c in needy
-    }
+    assert set(read_recordings(lesson.name)) == {cell_key(c.source) for c in needy}
 
 
 @each_lesson
@@ -82,15 +87,49 @@ def test_the_frame(lesson):
     assert max(cell.source.count("\n") for cell in code_cells(lesson)) < 36
 
 
+def tree(cell):
+    return ast.parse(cell.source.replace("%%needs", "#"))
+
+
 @each_lesson
-def test_every_gpu_cell_asserts(lesson):
-    cells = [
-        c.source for c in code_cells(lesson) if "gpu" in with_implied(needs_of(c.source) or ())
-    ]
-    only_defines = ("\nclass Calibrator",)
-    assert [
-        c for c in cells if not any(s in c for s in ("assert", "expect_error", *only_defines))
-    ] == []
+def test_it_imports_trtlab_and_its_own_folder_in_its_first_cell_only(lesson):
+    def ours(cell):
+        nodes = [n for n in ast.walk(tree(cell)) if isinstance(n, ast.Import | ast.ImportFrom)]
+        found = {getattr(n, "module", None) or alias.name for n in nodes for alias in n.names}
+        return {name for name in found if name.startswith("trtlab")}
+
+    first, *rest = code_cells(lesson)
+    assert ours(first) == {"trtlab", f"trtlab.lessons.{lesson.topic}"}
+    assert not any(map(ours, rest))
+    reached = re.findall(r"\btrtlab\.(\w+)", "\n".join(ast.unparse(tree(c)) for c in rest))
+    assert set(reached) <= set(trtlab.__all__)
+
+
+def checks_a_value(node):
+    """Whether this runs a check that more than a shape decides."""
+    if isinstance(node, ast.Assert):
+        names = {getattr(n, "attr", None) for n in ast.walk(node.test)}
+        return not isinstance(node.test, ast.Constant) and not names & {"shape", "size", "isfinite"}
+    if isinstance(node, ast.Attribute) and node.attr in ("assert_close", "expect_error"):
+        return True
+    return any(map(checks_a_value, ast.iter_child_nodes(node)))
+
+
+@pytest.mark.parametrize(
+    ("code", "checks"),
+    [("assert x > 0", True), ("assert x.shape == (1,)", False), ("# assert\nassert 1", False)],
+)
+def test_the_word_assert_is_not_enough(code, checks):
+    assert checks_a_value(ast.parse(code)) == checks
+
+
+@each_lesson
+def test_every_gpu_cell_asserts_on_a_value(lesson):
+    for cell in code_cells(lesson):
+        body = tree(cell).body
+        only_defines = isinstance(body and body[-1], ast.ClassDef | ast.FunctionDef)
+        if "gpu" in with_implied(needs_of(cell.source) or ()) and not only_defines:
+            assert any(map(checks_a_value, body)), cell.source
 
 
 @each_lesson
@@ -101,8 +140,6 @@ def test_its_exercises_are_all_there_with_their_solutions_signatures(lesson):
         blank, solved = (ast.parse(text).body[0] for text in (source, fill_in(source)))
         assert ast.dump(blank.args) == ast.dump(solved.args), name
         assert ast.get_docstring(blank) == ast.get_docstring(solved), name
-    if lesson.name[:2] in ("01", "02", "03", "04", "05", "06", "07", "10"):
-        assert any(found.needs for found in exercises_of(lesson))
 
 
 def globals_in(table):

@@ -62,7 +62,7 @@ def test_the_printed_command_builds_the_saved_graph(cli, saved, digits, tmp_path
     assert origin.profiles[0]["image"].max == (4, 1, 28, 28)
     said = "Recommended: " if available("gpu") else "To try "
     assert said + origin.precision.split("+")[-1].upper() in result.out
-    assert html.escape(command) in (tmp_path / "my page.html").read_text(encoding="utf-8")
+    assert command in html.unescape((tmp_path / "my page.html").read_text(encoding="utf-8"))
 
 
 @pytest.fixture

@@ -5,13 +5,25 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from scripts.walk_widgets import settings, walk
 from trtlab.engine.progress import Progress
+from trtlab.lessons.batching.figures import batch_panel
+from trtlab.lessons.cache.figures import bits_panel, cache_panel
+from trtlab.lessons.calibration.figures import threshold_panel
+from trtlab.lessons.precision.figures import precision_panel
+from trtlab.lessons.profiles.figures import routing_panel, waste_panel
 from trtlab.lessons.profiles.traffic import covering_profile, profile_per_shape
+from trtlab.lessons.progress.figures import StopPanel
+from trtlab.lessons.quantizing.figures import range_panel
+from trtlab.lessons.running.figures import digit_panel
+from trtlab.lessons.timing.figures import percentile_panel
 from trtlab.quant.cache import cache_from_ranges
 from trtlab.quant.ranges import Histogram
-from trtlab.views import live, panels, quantization, terminal
+from trtlab.views import terminal
+from trtlab.views.bars import bars_text
 from trtlab.views.notes import Note, Table
 from trtlab.views.panel import Panel, slider
+from trtlab.views.ranges import cache_chart
 from trtlab.zoo.digit_engines import PRECISIONS
 from trtlab.zoo.digit_sweeps import recorded_digits
 
@@ -30,33 +42,31 @@ def histograms():
 
 
 PANELS = {
-    "digit": lambda: panels.digit_panel(runs(2)),
-    "batch": lambda: panels.batch_panel(runs(2)),
-    "precision": lambda: panels.precision_panel(runs()),
-    "percentile": lambda: panels.percentile_panel(np.abs(VALUES[:2000]).tolist(), ""),
-    "routing": lambda: panels.routing_panel(
+    "digit": lambda: digit_panel(runs(2)),
+    "batch": lambda: batch_panel(runs(2)),
+    "precision": lambda: precision_panel(runs()),
+    "percentile": lambda: percentile_panel(np.abs(VALUES[:2000]).tolist(), ""),
+    "routing": lambda: routing_panel(
         {"a": profile_per_shape(SEEN), "b": [covering_profile(SEEN)]}, SEEN
     ),
-    "waste": lambda: panels.waste_panel(SEEN),
-    "range": lambda: panels.range_panel(VALUES),
-    "threshold": lambda: panels.threshold_panel(histograms()),
+    "waste": lambda: waste_panel(SEEN),
+    "range": lambda: range_panel(VALUES),
+    "threshold": lambda: threshold_panel(histograms()),
 }
 
 
 @pytest.mark.parametrize("name", PANELS)
-def test_every_setting_draws_something_of_its_own(name, monkeypatch):
-    monkeypatch.delenv("TRTLAB_WALK_WIDGETS")
+def test_every_setting_draws_something_of_its_own(name):
     panel = PANELS[name]()
-    drawn = [panel.draw(**setting) for setting in panel.settings()]
+    drawn = [panel.draw(**setting) for setting in settings(panel)]
     pictures = {(views[0] if isinstance(views, list) else views).png for views in drawn}
     assert len(pictures) == len(drawn) > 1
 
 
-def test_an_error_in_a_callback_is_shown_and_raised(monkeypatch):
-    monkeypatch.delenv("TRTLAB_WALK_WIDGETS")
+def test_an_error_in_a_callback_is_shown_and_raised():
     panel = Panel(lambda n: Note(str(1 / n)), n=slider("n", [1, 0]))
     with pytest.raises(ZeroDivisionError):
-        panel.walk()
+        walk(panel)
     assert "ZeroDivisionError" in panel.screen.value
 
 
@@ -64,7 +74,7 @@ def test_an_error_in_a_callback_is_shown_and_raised(monkeypatch):
     ("data", "phrase"), [(b"1\n<i>$\\a$: 0\n", "&lt;i&gt;$\\a$"), (b"1\nbad", "line 2")]
 )
 def test_an_upload_is_charted_or_explained(data, phrase):
-    panel = panels.cache_panel(cache_from_ranges({"x": 1}))
+    panel = cache_panel(cache_from_ranges({"x": 1}))
     file = {
         "name": "c",
         "type": "",
@@ -80,13 +90,13 @@ def test_an_upload_is_charted_or_explained(data, phrase):
     ("text", "phrase"), [("7f800000", "inf"), ("0", "= 0"), ("zz", "hex digits")]
 )
 def test_any_typing_in_the_bits_panel_gets_an_answer(text, phrase):
-    panel = panels.bits_panel("3c008912")
+    panel = bits_panel("3c008912")
     panel.controls["text"].value = text
     assert phrase in panel.screen.value.rpartition("base64")[2]
 
 
 def test_a_huge_cache_keeps_its_chart_on_one_screen():
-    picture = quantization.cache_chart("big", {"c": {f"t{n}": 1.0 + n for n in range(45_000)}})
+    picture = cache_chart("big", {"c": {f"t{n}": 1.0 + n for n in range(45_000)}})
     assert Image.open(io.BytesIO(picture.png)).height < 500
 
 
@@ -101,8 +111,8 @@ def test_bars_nest_and_plain_lines_speak_during_a_silence(monkeypatch):
     progress.phase_start("outer", None, 2)
     progress.phase_start("<inner>", "outer", 4)
     progress.step_complete("<inner>", 0)
-    assert "\n  [#####...............] <inner> 1/4" in terminal.bars_text(progress)
-    assert "&lt;inner&gt;: 1/4" in live.bars_html(progress)
+    assert bars_text(progress).splitlines()[2].split()[:3] == ["<inner>", "━" * 5, "1/4,"]
+    assert "\n  <inner>" in bars_text(progress)
     watch = terminal.PlainLines(stream)
     watch(progress)
     monkeypatch.setattr(Progress, "elapsed_s", 7.0)
@@ -116,7 +126,7 @@ def test_the_stop_button_ends_a_real_build():
     from trtlab.engine.build import BuildJob
 
     profiles = [{"image": [(n, 1, 28, 28)] * 3} for n in range(1, 97)]
-    panel = live.StopPanel(lambda: BuildJob(DIGIT_MODEL, profiles=profiles))
+    panel = StopPanel(lambda: BuildJob(DIGIT_MODEL, profiles=profiles))
     panel.start_button.click()
     panel.stop_button.click()
     panel.follower.join()

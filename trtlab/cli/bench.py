@@ -119,15 +119,13 @@ def _time(plan: Plan, args: argparse.Namespace) -> None:
         return
     query_ms = timing.summary("latency").median
     say_json(
-        {
-            "source": timing.source,
-            "shapes": timing.shapes,
-            "profile": timing.profile,
-            "queries": len(timing.queries),
-            "throughput_qps": timing.throughput_qps,
-            "ms_per_query": query_ms,
-            "ms_per_sample": query_ms / timing.batch_size,
-            **{stage_key(stage): asdict(timing.summary(stage)) for stage in STAGES},
-            "warnings": timing.warnings,
-        }
+        source=timing.source,
+        shapes=timing.shapes,
+        profile=timing.profile,
+        queries=len(timing.queries),
+        throughput_qps=timing.throughput_qps,
+        ms_per_query=query_ms,
+        ms_per_sample=query_ms / timing.batch_size,
+        **{stage_key(stage): asdict(timing.summary(stage)) for stage in STAGES},
+        warnings=timing.warnings,
     )

@@ -30,12 +30,7 @@ def run(args: argparse.Namespace) -> None:
             dict(zip(("name", "hex", "scale", "max_range"), row, strict=True)) for row in rows
         ]
         say_json(
-            {
-                "version": cache.version,
-                "algorithm": cache.algorithm,
-                "warnings": warnings,
-                "tensors": tensors,
-            }
+            version=cache.version, algorithm=cache.algorithm, warnings=warnings, tensors=tensors
         )
         return
     if cache.from_onnx_runtime:

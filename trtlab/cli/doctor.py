@@ -38,25 +38,15 @@ def run(args: argparse.Namespace) -> int:
     unmet = {need: why_unmet(need) for need in NEEDS}
     if args.json:
         needs = {need: {"met": not why, "why": why} for need, why in unmet.items()}
-        say_json(
-            {
-                "installed": installed,
-                "gpu": gpu and gpu.name,
-                "needs": needs,
-                "cache": str(cache_folder()),
-            }
-        )
+        say_json(installed=installed, gpu=gpu and gpu.name, needs=needs, cache=str(cache_folder()))
     else:
         rows = [(name, version or "not installed") for name, version in installed.items()]
         rows.append(
             ("GPU", f"{gpu.name}, compute capability {gpu.compute_capability}" if gpu else "none")
         )
         say(format_table(["part", "here"], [*rows, ("engine cache", cache_folder())]) + "\n")
-        say(
-            format_table(
-                ["need", "met", "to"], [(n, "no" if unmet[n] else "yes", NEEDS[n]) for n in NEEDS]
-            )
-        )
+        met = [(need, "no" if unmet[need] else "yes", use) for need, use in NEEDS.items()]
+        say(format_table(["need", "met", "to"], met))
         for why in dict.fromkeys(filter(None, unmet.values())):
             say(f"\n{', '.join(need for need in NEEDS if unmet[need] == why)}: {why}")
         if any(unmet.values()):

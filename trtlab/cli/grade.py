@@ -35,11 +35,8 @@ def run(args: argparse.Namespace) -> int:
     if args.csv:
         sys.stdout.buffer.write(class_csv(learners, names))
     else:
-        say(
-            format_table(
-                ["learner", "solved", "need a GPU", "stuck on"], (_row(x, names) for x in learners)
-            )
-        )
+        header = ["learner", "solved", "need a GPU", "stuck on"]
+        say(format_table(header, (_row(learner, names) for learner in learners)))
         if stuck := Counter(name for learner in learners for name in learner.stuck_on(names)):
             say(
                 "\nMost are stuck on: " + listing((f"{n} ({c})" for n, c in stuck.most_common()), 3)

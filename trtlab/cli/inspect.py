@@ -27,12 +27,8 @@ def _describe_plan(plan: Plan, path: str) -> tuple[str, dict[str, object]]:
         )
     engine = deserialize(plan)
     (inputs, outputs), profiles = engine_tensors(engine), engine_profiles(engine)
-    fields = {
-        "inputs": list(map(asdict, inputs)),
-        "outputs": list(map(asdict, outputs)),
-        "profiles": profiles,
-    }
-    return describe_interface(inputs, outputs, profiles), dict(fields)
+    sides = {"inputs": list(map(asdict, inputs)), "outputs": list(map(asdict, outputs))}
+    return describe_interface(inputs, outputs, profiles), {**sides, "profiles": profiles}
 
 
 def run(args: argparse.Namespace) -> None:
@@ -44,6 +40,6 @@ def run(args: argparse.Namespace) -> None:
         info = describe(args.file)
         text, fields = f"{info}\nprecision  {info.precision}", {"kind": "onnx", **asdict(info)}
     if args.json:
-        say_json(fields)
+        say_json(**fields)
     else:
         say(text)

@@ -22,6 +22,6 @@ def _as_json(found: Run) -> dict[str, object]:
 def run(args: argparse.Namespace) -> None:
     runs = read_log(args.file)
     if args.json:
-        say_json({"runs": list(map(_as_json, runs))})
+        say_json(runs=list(map(_as_json, runs)))
     else:
         say("\n\n".join(f"Run {n} of {len(runs)}\n{explain_run(r)}" for n, r in enumerate(runs, 1)))

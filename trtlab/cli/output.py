@@ -19,9 +19,9 @@ def say(value: object) -> None:
     print(printable(str(value)))
 
 
-def say_json(value: Any) -> None:
+def say_json(**fields: Any) -> None:
     """Strict JSON: a number that isn't finite is null."""
-    print(json.dumps(_finite(value), indent=1))
+    print(json.dumps(_finite(fields), indent=1))
 
 
 def stage_key(stage: str) -> str:

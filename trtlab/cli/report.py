@@ -21,7 +21,6 @@ from trtlab.views.verdict import build_command, precision_rows, verdict
 
 
 def add_flags(parser: Parser) -> None:
-    default = Budget()
     parser.flag("--onnx=FILE", "the model", required=True)
     parser.flag("--output=FILE", "the HTML page to write", required=True)
     parser.flag("--shapes=SHAPES", "each dynamic input at the largest batch worth trying")
@@ -29,18 +28,9 @@ def add_flags(parser: Parser) -> None:
     add_data_flags(parser)
     parser.flag("--labels=FILE", "an array or a CSV file of classes")
     parser.flag("--maxLatency=MS", "budget for a query's p99 latency", type=float)
-    parser.flag(
-        "--maxError=E",
-        "budget for relative error; default: %(default)s",
-        type=float,
-        default=default.error,
-    )
-    parser.flag(
-        "--maxTop1Drop=POINTS",
-        "budget for lost Top-1; default: %(default)s",
-        type=float,
-        default=default.top1_drop_points,
-    )
+    error, drop = Budget.error, Budget.top1_drop_points
+    parser.flag("--maxError=E", f"relative; default: {error}", type=float, default=error)
+    parser.flag("--maxTop1Drop=POINTS", f"default: {drop}", type=float, default=drop)
     parser.flag("--minCosine=C", "budget for the embeddings' mean cosine", type=float)
     add_builder_flags(parser)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from trtlab.cli.parser import Parser
-from trtlab.engine.profiles import ProfileLike, Shape, shapes_flag
+from trtlab.engine.profiles import ProfileLike, Shape, example_shapes, shapes_flag
 from trtlab.errors import UsageError
 from trtlab.graph.describe import TensorSpec
 from trtlab.graph.feeds import check_known
@@ -77,19 +77,11 @@ def add_shape_flags(parser: Parser) -> None:
 def refuse_implicit_batch(args: argparse.Namespace, specs: Sequence[TensorSpec]) -> None:
     if args.batch is None:
         return
-    shapes = ",".join(
-        f"{s.name}:"
-        + "x".join([str(args.batch), *(str(n) if isinstance(n, int) else "N" for n in s.shape[1:])])
-        for s in specs
-    )
-    frozen = (
-        ""
-        if any(s.dynamic for s in specs)
-        else " This model's batch is fixed: free it first (trtlab.free_batch)."
-    )
+    free_it = " This model's batch is fixed: free it first (trtlab.free_batch)."
+    frozen = "" if any(spec.dynamic for spec in specs) else free_it
     raise UsageError(
         "--batch and --maxBatch are for implicit-batch engines, which ONNX models never are. "
-        f"The batch is the first axis of a shape: --shapes={shapes}{frozen}"
+        f"The batch is the first axis of a shape: {example_shapes(specs, args.batch)}{frozen}"
     )
 
 

@@ -5,7 +5,7 @@ import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from IPython.display import Markdown
 
@@ -33,8 +33,8 @@ class Exercise:
     model_answer: Function
     cases: Callable[[], Sequence[Case]]
     clue: str
-    mistakes: Mapping[str, Function]
-    """Plausible wrong answers, each under the explanation that a learner who makes it gets."""
+    slips: Mapping[str, str]
+    """Plausible mistakes and their explanations. Each is an edit of the solution: "old => new"."""
     needs: tuple[str, ...] = ()
 
     @property
@@ -44,6 +44,16 @@ class Exercise:
     @property
     def solution_text(self) -> str:
         return re.sub(r"  # type: .*", "", inspect.getsource(self.model_answer)).rstrip()
+
+    @property
+    def mistakes(self) -> dict[str, Function]:
+        edits = {why: re.split(" => ?", edit) for edit, why in self.slips.items()}
+        return {why: self.define(self.solution_text.replace(a, b)) for why, (a, b) in edits.items()}
+
+    def define(self, source: str) -> Function:
+        """The function that `source` defines in the solution's place."""
+        exec(source, names := dict(self.model_answer.__globals__))
+        return cast(Function, names[self.model_answer.__name__])
 
     def _judge(self, answer: Function) -> Verdict:
         if not callable(answer):
@@ -86,7 +96,8 @@ class Exercise:
 
 
 def exercises_of(lesson: Lesson) -> list[Exercise]:
-    return list(importlib.import_module(f"trtlab.lessons.{lesson.topic}.exercises").EXERCISES)
+    module = importlib.import_module(f"trtlab.lessons.{lesson.topic}.exercises")
+    return [value for value in vars(module).values() if isinstance(value, Exercise)]
 
 
 def all_exercises() -> dict[str, Exercise]:

@@ -26,7 +26,10 @@ def _warning_line(message: Warning | str, *_: object, **__: object) -> str:
 
 
 def begin(lesson: str) -> None:
-    """Switch on `%%needs` for this lesson, and keep exercise progress in the current folder."""
+    """Switch on `%%needs` for the lesson of this name, and keep progress in the current folder.
+
+    Raises UnavailableError if TRTLAB_REQUIRE names a need that is unmet.
+    """
     global folder
     find_lesson(lesson)
     available(*required())
@@ -47,7 +50,7 @@ def scratch_folder() -> Path:
 
 @contextmanager
 def expect_error(kind: type[TrtlabError] = TrtlabError) -> Iterator[None]:
-    """For breaking things on purpose: show the error, and fail if there is none."""
+    """Show the error of this kind that the block raises. Raises AssertionError if there is none."""
     try:
         yield
     except kind as error:

@@ -97,11 +97,8 @@ def copy_workbook(folder: Path, solutions: bool = False) -> list[str]:
         done = []
         for lesson in LESSONS:
             notebook = shipped_notebook(lesson.name, manifest["solutions"])
-            done.append(
-                _deliver(
-                    folder / f"{lesson.name}.ipynb", notebook, manifest["lessons"].get(lesson.name)
-                )
-            )
+            delivered = manifest["lessons"].get(lesson.name)
+            done.append(_deliver(folder / f"{lesson.name}.ipynb", notebook, delivered))
             manifest["lessons"][lesson.name] = _fingerprint(notebook)
         write_whole(path, dump_stored(manifest))
     return list(filter(None, done))

@@ -6,6 +6,7 @@ from typing import Any
 
 import onnx
 
+from trtlab.engine.dla import use_dla
 from trtlab.engine.editions import edition, network_flags, tensorrt
 from trtlab.engine.log import listening, logger
 from trtlab.engine.old_parser import for_parser
@@ -14,7 +15,7 @@ from trtlab.engine.profiles import Profile
 from trtlab.engine.progress import Progress, make_monitor
 from trtlab.engine.timing_cache import attach_timing_cache
 from trtlab.engine.weak_typing import obey_types
-from trtlab.errors import ModelError, UnavailableError, UsageError
+from trtlab.errors import ModelError, UsageError
 from trtlab.files.reading import PathLike
 from trtlab.files.writing import write_whole
 from trtlab.graph.load import model_bytes
@@ -39,18 +40,6 @@ class Settings:
             raise UsageError(f"The workspace is a size in MiB, and can't be {self.workspace_mib}.")
         if self.optimization_level not in (None, *range(6)):
             raise UsageError(f"The optimization level is 0 to 5, not {self.optimization_level}.")
-
-
-def _use_dla(builder: Any, config: Any, core: int) -> None:
-    trt = tensorrt()
-    if not 0 <= core < builder.num_DLA_cores:
-        raise UnavailableError(
-            f"There is no DLA core {core}: this machine has {builder.num_DLA_cores or 'no'} DLA "
-            "cores. Only Jetson and DRIVE boards have them. Leave out --useDLACore."
-        )
-    config.default_device_type = trt.DeviceType.DLA
-    config.DLA_core = core
-    config.set_flag(trt.BuilderFlag.GPU_FALLBACK)
 
 
 def _dynamic_inputs(network: Any) -> list[str]:
@@ -84,7 +73,7 @@ def call_builder(
     if settings.optimization_level is not None:
         config.builder_optimization_level = settings.optimization_level
     if settings.dla_core is not None:
-        _use_dla(builder, config, settings.dla_core)
+        use_dla(builder, config, settings.dla_core)
     if not settings.tf32:
         config.clear_flag(trt.BuilderFlag.TF32)
     if not edition().strongly_typed:

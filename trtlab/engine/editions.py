@@ -108,12 +108,12 @@ def edition() -> Edition:
 
 
 def tensorrt() -> Any:
-    """TensorRT's own Python module, from whichever edition suits this machine."""
+    """TensorRT's module, from the edition that suits this machine. Raises UnavailableError."""
     return _load()[1]
 
 
 def network_flags(typed: bool = True) -> int:
-    """The argument for `builder.create_network`. A calibrator needs `typed=False`."""
+    """The flags to give `builder.create_network` here. A calibrator needs `typed=False`."""
     trt = tensorrt()
     if not edition().strongly_typed:
         return 1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH)

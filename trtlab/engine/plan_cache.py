@@ -30,10 +30,17 @@ def build(
     cache: bool = True,
     watch: Watcher | None = None,
 ) -> Plan:
-    """A plan for the model, from the engine cache if the same one was built before.
+    """Build a Plan from an ONNX model or its path, in the graph's own precision.
+
+    TensorRT's own calls are all in one function. Read it with
+    `trtlab.engine.builder.call_builder??`
 
     A model with dynamic inputs needs `shapes`, one for each input, or `profiles`, each of which
-    gives (min, opt, max) for each input. The precision is the graph's own.
+    gives (min, opt, max) for each input. With `cache`, a plan that was built before is read from
+    disk. `watch` is given the build's Progress ten times a second.
+
+    Raises ShapeError for shapes that don't fit, ModelError if the parser refuses the model,
+    BuildError if the builder fails, and UnavailableError if this TensorRT can't build it.
     """
     loaded = load_model(model)
     checked = resolve_profiles(loaded, shapes, profiles)

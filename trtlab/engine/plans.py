@@ -111,7 +111,10 @@ def _read_origin(path: PathLike, data: bytes) -> Origin:
 
 
 def load_plan(path: PathLike) -> Plan:
-    """Read a plan, and check it against its origin file if it has one. This needs no GPU."""
+    """Read a Plan from a file, and check it against its origin file if it has one.
+
+    This needs no GPU. Raises FileError if it can't be read, and PlanError if it is no sound plan.
+    """
     data = read_bytes(path, Kind.PLAN)
     kind = identify(data)
     if kind is Kind.ONNX:

@@ -42,6 +42,13 @@ def shapes_flag(flag: str, shapes: Shapes) -> str:
     return f"--{flag}=" + ",".join(f"{name}:{shape_text(s)}" for name, s in shapes.items())
 
 
+def example_shapes(specs: Sequence[TensorSpec], *first: int) -> str:
+    """The --shapes flag for these inputs, with N for each size that the user must choose."""
+    rest = {s.name: [n if isinstance(n, int) else "N" for n in s.shape] for s in specs}
+    listed = (f"{n}:" + "x".join(map(str, [*first, *s[len(first) :]])) for n, s in rest.items())
+    return f"--shapes={','.join(listed)}"
+
+
 def exact_profile(shapes: Shapes) -> Profile:
     """The profile that takes these shapes and no others."""
     return {name: ShapeRange(tuple(s), tuple(s), tuple(s)) for name, s in shapes.items()}
@@ -95,15 +102,11 @@ def check_profile(given: ProfileLike, specs: Sequence[TensorSpec]) -> Profile:
     """A range for every input. A dynamic input with no shape is refused, never taken as 1."""
     check_known(given, specs)
     if lacking := [spec for spec in specs if spec.dynamic and spec.name not in given]:
-        example = ",".join(
-            f"{spec.name}:" + "x".join(str(n) if isinstance(n, int) else "N" for n in spec.shape)
-            for spec in specs
-            if spec.dynamic
-        )
+        example = example_shapes([spec for spec in specs if spec.dynamic])
         raise ShapeError(
             f"No shape was given for the dynamic input{'s' if lacking[1:] else ''} "
             f"{', '.join(map(str, lacking))}. "
-            f"Give the sizes that you will run, in place of each N: --shapes={example}"
+            f"Give the sizes that you will run, in place of each N: {example}"
         )
     fixed = {spec.name: [[int(n) for n in spec.shape]] * 3 for spec in specs if not spec.dynamic}
     ranges = {**fixed, **given}
@@ -130,15 +133,10 @@ def require_inside(profiles: Sequence[Profile], index: int, shapes: Shapes, role
         raise ShapeError(f"There is no profile {index}. Choose from 0 to {len(profiles) - 1}.")
     for name, span in profiles[index].items():
         if span.excess(shape := shapes[name]):
-            wider = {
-                "minShapes": {
-                    n: tuple(map(min, s.min, shapes[n])) for n, s in profiles[index].items()
-                },
-                "maxShapes": {
-                    n: tuple(map(max, s.max, shapes[n])) for n, s in profiles[index].items()
-                },
-            }
-            flags = " ".join(shapes_flag(flag, bounds) for flag, bounds in wider.items())
+            spans = profiles[index].items()
+            low = {n: tuple(map(min, s.min, shapes[n])) for n, s in spans}
+            high = {n: tuple(map(max, s.max, shapes[n])) for n, s in spans}
+            flags = f"{shapes_flag('minShapes', low)} {shapes_flag('maxShapes', high)}"
             raise ShapeError(
                 f"{name} is {shape_text(shape)}, but profile {index}{role} allows {span}. Profiles "
                 f"can't be added after the build: stay inside one, or rebuild with {flags}"

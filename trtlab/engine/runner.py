@@ -24,9 +24,11 @@ from trtlab.graph.feeds import Inputs, check_feed, name_inputs
 
 
 class Runner:
-    """One engine with its context, stream and buffers. Any thread may call it; calls take turns.
+    """Runs a Plan or a plan file on the GPU: call it with NumPy arrays, for a dict of new ones.
 
-    With `cuda_graph`, a call replays a recording of the last one that had the same shapes.
+    Any thread may call it; calls take turns. With `cuda_graph`, a call replays a recording of the
+    last one that had the same shapes. Raises PlanError if the plan won't load, UnavailableError
+    with no GPU, and ShapeError for inputs that don't fit.
     """
 
     def __init__(self, plan: Plan | PathLike, *, cuda_graph: bool = False) -> None:

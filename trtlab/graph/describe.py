@@ -90,7 +90,10 @@ def tensor_specs(model: onnx.ModelProto) -> dict[str, TensorSpec]:
 
 
 def describe(source: ModelSource) -> ModelInfo:
-    """A model's producer, opset, precision, inputs, outputs, operators and weights."""
+    """The producer, opset, precision, inputs, outputs, operators and weights of a model or path.
+
+    Raises FileError for a file that is not a whole ONNX model.
+    """
     model = load_model(source)
     outputs = tuple(spec_of(value) for value in model.graph.output)
     if any(spec.shape == UNSTATED for spec in outputs):

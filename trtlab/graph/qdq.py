@@ -149,9 +149,10 @@ def quantized_inputs(source: ModelSource) -> dict[str, str]:
 def to_qdq(
     source: ModelSource, ranges: Mapping[str, float], keep_float: Collection[str] = ()
 ) -> onnx.ModelProto:
-    """An INT8 model, given each tensor's maxRange. The nodes in `keep_float` are left alone.
+    """An INT8 copy of an FP32 model, given each tensor's maxRange by name.
 
-    A node whose input has no positive, finite range also stays in float, with a warning.
+    The nodes in `keep_float` stay in float; so, with a warning, does one whose input has no usable
+    range. Raises DataError if none has, and ModelError if there is nothing to quantize.
     """
     model = load_model(source)
     converter = Int8Converter(model, keep_float)

@@ -51,7 +51,10 @@ def _batch_inputs(model: onnx.ModelProto, specs: Sequence[TensorSpec]) -> list[T
 
 
 def fix_batch(source: ModelSource, size: int) -> onnx.ModelProto:
-    """A copy that takes exactly `size` samples. An input with no batch axis keeps its shape."""
+    """A copy of a model that takes exactly `size` samples. An input with no batch keeps its shape.
+
+    Raises ShapeError if the batch is already fixed at another size.
+    """
     original = load_model(source)
     if size < 1:
         raise ShapeError(f"A batch needs at least one sample, not {size}.")
@@ -111,7 +114,10 @@ def _same(got: Array, parts: list[Array], axis: int) -> bool:
 
 
 def free_batch(source: ModelSource) -> onnx.ModelProto:
-    """A copy that takes any batch size, checked against the original on random inputs."""
+    """A copy of a model that takes any batch size, checked against it on random inputs.
+
+    Raises ModelError if the batch size is built into the graph too deeply to be freed.
+    """
     original = load_model(source)
     specs = model_inputs(original)
     frozen = fixed_batch(specs)

@@ -70,9 +70,10 @@ class Session:
 
 
 class Reference:
-    """Runs a model as it is written, rounding each FP16 or BF16 tensor as a GPU does.
+    """Runs a model or its path on the CPU: call it with NumPy arrays, for a dict of outputs.
 
-    `also` names inner tensors to return beside the outputs.
+    Each FP16 or BF16 tensor is rounded as a GPU rounds it. `also` names inner tensors to return
+    too. Raises ModelError if ONNX Runtime fails, and ShapeError for inputs that don't fit.
     """
 
     source = "ONNX Runtime, CPU"

@@ -75,7 +75,8 @@ def _named(actual: Outputs, expected: Outputs) -> tuple[Feed, Feed]:
 def compare(actual: Outputs, expected: Outputs, *, rtol: float, atol: float) -> Comparison:
     """Check |actual - expected| <= atol + rtol * |expected| for arrays, or dicts of arrays.
 
-    NaN, infinity, a different shape, a missing name and an empty output never pass.
+    Returns a Comparison, which is true if it passed. NaN, infinity, a different shape, a missing
+    name and an empty output never pass. Raises UsageError for a negative tolerance.
     """
     if not (0 <= rtol < math.inf and 0 <= atol < math.inf):
         raise UsageError(f"Tolerances must be finite and at least 0, not {rtol} and {atol}.")

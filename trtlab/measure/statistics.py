@@ -30,14 +30,11 @@ class Summary:
 
 
 def summarize(values: Sequence[float]) -> Summary:
-    tail = [percentile(values, percent) for percent in (90, 95, 99)]
+    p90, p95, p99 = (percentile(values, percent) for percent in (90, 95, 99))
     mean = statistics.fmean(values)
-    spread = math.sqrt(statistics.fmean((value - mean) ** 2 for value in values))
-    variation = spread / mean if mean else 0.0
-    p90, p95, p99 = tail
-    return Summary(
-        min(values), max(values), mean, statistics.median(values), p90, p95, p99, variation
-    )
+    variation = math.dist(values, [mean] * len(values)) / len(values) ** 0.5 / mean if mean else 0.0
+    middle = mean, statistics.median(values)
+    return Summary(min(values), max(values), *middle, p90, p95, p99, variation)
 
 
 def timing_warnings(

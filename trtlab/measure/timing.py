@@ -159,7 +159,11 @@ def bench(
     transfers: bool = True,
     profile: int | None = None,
 ) -> Timing:
-    """Warm up, then time queries until both `duration_s` and `iterations` are reached."""
+    """Time a Runner on these inputs by CUDA events, and return the Timing of every query.
+
+    It warms up, then runs until both `duration_s` and `iterations` are reached. `transfers`
+    includes the copies to and from the GPU. Raises ShapeError for inputs that don't fit.
+    """
     if not (0 <= warm_up_ms < math.inf and 0 <= duration_s < math.inf and iterations >= 1):
         raise UsageError("Warm-up and duration must be 0 or more, and iterations at least 1.")
     with gpu_turn(), runner.staged(inputs, profile), ExitStack() as cleanup:

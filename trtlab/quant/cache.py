@@ -178,4 +178,5 @@ def parse_cache(data: bytes | str, name: str = "The cache") -> CalibrationCache:
 
 
 def read_cache(path: PathLike) -> CalibrationCache:
+    """Read TensorRT's or ONNX Runtime's calibration file. Raises FileError, naming the line."""
     return parse_cache(read_bytes(path, _WANTED, LIMIT_MIB), str(path))

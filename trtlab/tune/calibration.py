@@ -32,9 +32,10 @@ def calibrate(
     batch_size: int = 50,
     track: Track = iter,
 ) -> CalibrationCache:
-    """A range for every activation, by "minmax", "percentile" or "entropy". It needs no GPU.
+    """Run a model on samples, on the CPU, and return a cache with a range for every activation.
 
-    A tensor that holds infinity, as a mask may, has no range and is left out.
+    `method` is "minmax", "percentile" or "entropy". A tensor that holds infinity, as a mask may, is
+    left out. Raises DataError or ShapeError for samples that don't fit.
     """
     choose_range(Histogram(), method, percent)  # refuse a bad method before the long part
     graph = modernize(model)

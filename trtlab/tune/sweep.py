@@ -30,14 +30,8 @@ def sweep(
     points = []
     with gpu_turn():
         for batch in batch_sizes:
-            timing = bench(
-                runner,
-                fill_batch(samples, batch),
-                warm_up_ms=1000 * duration_s,
-                duration_s=duration_s,
-            )
-            latency = timing.summary("latency")
-            points.append(
-                Point(batch, latency.median, timing.summary("compute").median, latency.p99)
-            )
+            feed = fill_batch(samples, batch)
+            timing = bench(runner, feed, warm_up_ms=1000 * duration_s, duration_s=duration_s)
+            latency, compute = timing.summary("latency"), timing.summary("compute")
+            points.append(Point(batch, latency.median, compute.median, latency.p99))
     return tuple(points)

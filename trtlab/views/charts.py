@@ -41,10 +41,8 @@ def bars(
 ) -> Picture:
     """One bar for each name. `label` names the quantity and its unit."""
     listed = ", ".join(f"{short(name)} {number(value)}" for name, value in values.items())
-    with drawing(f"{title}. Bars of {label}: {listed}.", 1.3 + 0.28 * len(values), source) as (
-        figure,
-        picture,
-    ):
+    alt = f"{title}. Bars of {label}: {listed}."
+    with drawing(alt, 1.3 + 0.28 * len(values), source) as (figure, picture):
         axes = figure.subplots()
         draw_bars(axes, values, label)
         if log:

@@ -37,13 +37,8 @@ class PredictionChart:
             left.spines[:].set_visible(True)
             self._bars = self._axes.bar(range(10), 0)
             self._labels = [self._axes.text(n, 0, "", ha="center", size=8) for n in range(10)]
-            self._axes.set(
-                xticks=range(10),
-                yticks=[0, 0.5, 1],
-                ylim=(0, 1.15),
-                xlabel="digit",
-                ylabel="probability",
-            )
+            self._axes.set(xticks=range(10), xlabel="digit")
+            self._axes.set(yticks=[0, 0.5, 1], ylim=(0, 1.15), ylabel="probability")
 
     def picture(
         self, image: Array, logits: Array, source: str, precision: str, note: str

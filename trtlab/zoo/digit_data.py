@@ -33,7 +33,7 @@ def _read_pair(images_path: Path, labels_path: Path) -> Digits:
 
 
 def load_digits(split: str = "test") -> Digits:
-    """The shipped "training", "calibration" or "test" digits."""
+    """The shipped "training", "calibration" or "test" images and labels. Raises UsageError."""
     if split not in SPLITS:
         raise UsageError(f"There are no {split!r} digits. Choose from {listing(SPLITS)}.")
     folder = DATA / "digits"

@@ -2,8 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 from trtlab.engine.build import Watcher
 from trtlab.engine.capabilities import available, needs_of
@@ -34,10 +33,6 @@ class DigitRun:
     def at(self, batch: int) -> Point:
         return {point.batch: point for point in self.points}[batch]
 
-    def as_recording(self) -> dict[str, Any]:
-        content = asdict(self)
-        return {"source": content.pop("source").removesuffix(", live"), "content": content}
-
 
 Runs = Mapping[str, DigitRun]
 """By precision."""
@@ -61,15 +56,9 @@ def measure_digits(
 @functools.cache
 def recorded_digits(precision: str) -> DigitRun:
     recording = recorded_measurement(f"digits/{precision}")
-    content: Mapping[str, Any] = recording.content
-    return DigitRun(
-        precision,
-        recording.label,
-        tuple(Point(**point) for point in content["points"]),
-        Score(**content["score"]),
-        content["plan_bytes"],
-        content["logits"],
-    )
+    kept = recording.content
+    points, result = tuple(Point(**point) for point in kept["points"]), Score(**kept["score"])
+    return DigitRun(precision, recording.label, points, result, kept["plan_bytes"], kept["logits"])
 
 
 def digit_runs(precisions: Iterable[str], watch: Watcher | None = None) -> dict[str, DigitRun]:

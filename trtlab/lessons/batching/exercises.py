@@ -1,7 +1,5 @@
 """The exercises of lesson 06."""
 
-from typing import Any
-
 from trtlab.course.exercise import Exercise
 from trtlab.course.judging import Case, Function, given
 from trtlab.course.workbench import new_builder, trt
@@ -42,53 +40,42 @@ def _profile_case(usual: int, most: int) -> Case:
     return Case(f"usual={usual}, most={most}", observe)
 
 
-def _not_added(builder: Any, _: Any, usual: int, most: int) -> Any:
-    return add_profile(builder, builder.create_builder_config(), usual, most)
-
-
 _CURVE = {1: 1.0, 8: 1.6, 32: 4.0, 64: 9.0, 128: 30.0}
 
-EXERCISES = [
-    Exercise(
-        add_profile,
-        lambda: [_profile_case(8, 64), _profile_case(32, 100)],
-        '`profile.set_shape("image", min, opt, max)` takes three shapes like (1, 1, 28, 28).',
-        {
-            "The profile is right, but the builder will never see it. Add it "
-            "to the config.": _not_added,
-            "The middle shape is the one that TensorRT tunes for. It should be "
-            "the usual one.": lambda b, c, _, most: add_profile(b, c, most, most),
-        },
-        ("builder",),
-    ),
-    Exercise(
-        fits,
-        lambda: [
-            given(shape, (1, 16), (32, 128))
-            for shape in ((8, 64), (32, 128), (8, 256), (8, 4), (33, 16))
-        ],
-        "Every axis must lie in its own range, ends included. `zip` the three tuples.",
-        {
-            "Python compares tuples like words, so the first axis decided. "
-            "Check each axis.": lambda s, a, b: a <= s <= b,
-            "A profile has a minimum as well as a maximum.": lambda s, _, b: all(
-                x <= y for x, y in zip(s, b, strict=True)
-            ),
-            "The minimum and the maximum are themselves allowed.": lambda s, a, b: all(
-                x < n < y for x, n, y in zip(a, s, b, strict=True)
-            ),
-        },
-    ),
-    Exercise(
-        best_batch,
-        lambda: [given(_CURVE, budget) for budget in (2.0, 4.0, 50.0, 0.5)],
-        "Keep the batches within the budget, then compare batch / latency.",
-        {
-            "The largest batch that fits isn't always the fastest. Compare "
-            "batch / latency.": lambda c, t: max((b for b in c if c[b] <= t), default=None),
-            "That has the lowest latency, but not the highest throughput.": lambda c, t: min(
-                (b for b in c if c[b] <= t), default=None
-            ),
-        },
-    ),
-]
+ADD_PROFILE = Exercise(
+    add_profile,
+    lambda: [_profile_case(8, 64), _profile_case(32, 100)],
+    '`profile.set_shape("image", min, opt, max)` takes three shapes like (1, 1, 28, 28).',
+    {
+        "config.add_ => # ": "The profile is right, but the builder will never see it. "
+        "Add it to the config.",
+        "(usual, 1 => (most, 1": "The middle shape is the one that TensorRT tunes for. "
+        "It should be the usual one.",
+    },
+    ("builder",),
+)
+FITS = Exercise(
+    fits,
+    lambda: [
+        given(shape, (1, 16), (32, 128))
+        for shape in ((8, 64), (32, 128), (8, 256), (8, 4), (33, 16))
+    ],
+    "Every axis must lie in its own range, ends included. `zip` the three tuples.",
+    {
+        "return  => return low <= shape <= high  # ": "Python compares tuples like words, so the "
+        "first axis decided. Check each axis.",
+        "a <= size => size": "A profile has a minimum as well as a maximum.",
+        "<= => <": "The minimum and the maximum are themselves allowed.",
+    },
+)
+BEST_BATCH = Exercise(
+    best_batch,
+    lambda: [given(_CURVE, budget) for budget in (2.0, 4.0, 50.0, 0.5)],
+    "Keep the batches within the budget, then compare batch / latency.",
+    {
+        " / latency_ms[batch] =>": "The largest batch that fits isn't always the fastest. "
+        "Compare batch / latency.",
+        "batch / latency_ms => -latency_ms": "That has the lowest latency, but not the highest "
+        "throughput.",
+    },
+)

@@ -39,16 +39,9 @@ def grid(
         axes = figure.subplots()
         for y, texts in enumerate(said.values()):
             for x, text in enumerate(texts):
-                refused = text == "refused"
-                axes.bar(
-                    x,
-                    0.9,
-                    0.97,
-                    y - 0.45,
-                    color="white" if refused else PALE,
-                    ec=RED if refused else PALE,
-                )
-                axes.text(x, y, text, ha="center", va="center", color=RED if refused else "black")
+                face, edge, ink = ("white", RED, RED) if text == "refused" else (PALE, PALE, "k")
+                axes.bar(x, 0.9, 0.97, y - 0.45, color=face, ec=edge)
+                axes.text(x, y, text, ha="center", va="center", color=ink)
         axes.set_xticks(range(len(names)), names)
         axes.set_yticks(range(len(cells)), list(cells))
         axes.set(title=title, xlabel=columns, ylabel=rows, ylim=(len(cells) - 0.4, -0.6))

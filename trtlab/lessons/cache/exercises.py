@@ -30,74 +30,55 @@ def unusable(scales: dict[str, float]) -> list[str]:
     return [name for name, scale in scales.items() if not 0 < scale < float("inf")]
 
 
-def _reversed(text: str) -> str:
-    return bytes.fromhex(text.zfill(8))[::-1].hex()
-
-
 _INF, _NAN = float("inf"), float("nan")
 
-EXERCISES = [
-    Exercise(
-        max_range,
-        lambda: [given("3c008912"), given("3c88edfc"), given("0")],
-        '`struct.unpack(">f", bytes.fromhex(...))` gives the scale. `.zfill(8)` pads the hex.',
-        {
-            "That is 1/scale. The scale is the size of one int8 step. How many steps lie "
-            "between 0 and the top of the range?": lambda h: 127 / max_range(h),
-            "That is the scale: one step. The range is many steps.": lambda h: max_range(h) / 127,
-            'The bytes are in the wrong order. The hex is big-endian: ">f".': lambda h: max_range(
-                _reversed(h)
-            ),
-            "There are 127 steps above zero, not 128.": lambda h: max_range(h) * 128 / 127,
-        },
-    ),
-    Exercise(
-        cache_line,
-        lambda: [given("image", 1.0), given("conv1", 6.35)],
-        'The line holds the scale. `struct.pack(">f", scale).hex()` gives its hex.',
-        {
-            "Those are the bits of the range. A cache stores the scale.": lambda n, r: cache_line(
-                n, r * 127
-            ),
-            'The bytes are in the wrong order. Pack with ">f".': lambda n, r: (
-                f"{n}: {_reversed(cache_line(n, r)[-8:])}"
-            ),
-        },
-    ),
-    Exercise(
-        split_line,
-        lambda: [
-            given("data: 3c008912"),
-            given("onnx::Conv_1: 3c010204"),
-            given("(Unnamed Layer* 3) [Pooling]_output: 0\r\n"),
-        ],
-        "A name can hold colons and spaces, but the hex can't. See `str.rpartition`.",
-        {
-            "The name has colons of its own. Split at the last one.": lambda s: (
-                s.split(":")[0],
-                s.split(":")[1].strip(),
-            ),
-            "The name has spaces of its own. Split at the last colon.": lambda s: (
-                s.split()[0].rstrip(":"),
-                s.split()[1],
-            ),
-        },
-    ),
-    Exercise(
-        unusable,
-        lambda: [
-            given({"a": 0.01, "b": 0.0}),
-            given({"a": _INF, "b": 2.0, "c": -1.0}),
-            given({"a": _NAN, "b": 1e-3}),
-        ],
-        "Say what a good scale is, `0 < scale < float('inf')`, and keep the rest.",
-        {
-            "An infinite scale turns every value into 0, and then into NaN.": lambda s: [
-                n for n in s if s[n] <= 0
-            ],
-            "NaN fails every comparison, so it slipped past your tests for bad values.": lambda s: [
-                n for n in s if s[n] <= 0 or s[n] == _INF
-            ],
-        },
-    ),
-]
+MAX_RANGE = Exercise(
+    max_range,
+    lambda: [given("3c008912"), given("3c88edfc"), given("0")],
+    '`struct.unpack(">f", bytes.fromhex(...))` gives the scale. `.zfill(8)` pads the hex.',
+    {
+        "127 * scale => 1 / scale": "That is 1/scale. The scale is the size of one int8 step. "
+        "How many steps lie between 0 and the top of the range?",
+        "127 *  =>": "That is the scale: one step. The range is many steps.",
+        ">f => <f": 'The bytes are in the wrong order. The hex is big-endian: ">f".',
+        "127 => 128": "There are 127 steps above zero, not 128.",
+    },
+)
+CACHE_LINE = Exercise(
+    cache_line,
+    lambda: [given("image", 1.0), given("conv1", 6.35)],
+    'The line holds the scale. `struct.pack(">f", scale).hex()` gives its hex.',
+    {
+        " / 127 =>": "Those are the bits of the range. A cache stores the scale.",
+        ">f => <f": 'The bytes are in the wrong order. Pack with ">f".',
+    },
+)
+SPLIT_LINE = Exercise(
+    split_line,
+    lambda: [
+        given("data: 3c008912"),
+        given("onnx::Conv_1: 3c010204"),
+        given("(Unnamed Layer* 3) [Pooling]_output: 0\r\n"),
+    ],
+    "A name can hold colons and spaces, but the hex can't. See `str.rpartition`.",
+    {
+        "rpartition => partition": "The name has colons of its own. Split at the last one.",
+        'rpartition(":") => replace(": ", " ").partition(" ")': "The name has spaces of its own. "
+        "Split at the last colon.",
+    },
+)
+UNUSABLE = Exercise(
+    unusable,
+    lambda: [
+        given({"a": 0.01, "b": 0.0}),
+        given({"a": _INF, "b": 2.0, "c": -1.0}),
+        given({"a": _NAN, "b": 1e-3}),
+    ],
+    "Say what a good scale is, `0 < scale < float('inf')`, and keep the rest.",
+    {
+        'not 0 < scale < float("inf") => scale <= 0': "An infinite scale turns every value into 0, "
+        "and then into NaN.",
+        "not 0 < scale < => scale <= 0 or scale ==": "NaN fails every comparison, so it slipped "
+        "past your tests for bad values.",
+    },
+)

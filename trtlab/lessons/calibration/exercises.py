@@ -1,7 +1,5 @@
 """The exercises of lesson 10."""
 
-from typing import Any
-
 import numpy as np
 
 from trtlab.course.exercise import Exercise
@@ -62,76 +60,54 @@ def _config_case(batch: int) -> Case:
     return Case(f"batch={batch}", observe)
 
 
-def _without_flag(builder: Any, config: Any, calibrator: Any, batch: int) -> None:
-    ask_for_int8(builder, config, calibrator, batch)
-    config.clear_flag(trt.BuilderFlag.INT8)
-
-
-def _without_profile(_: Any, config: Any, calibrator: Any, batch: int) -> None:
-    config.int8_calibrator = calibrator
-    config.set_flag(trt.BuilderFlag.INT8)
-
-
-def _without_normalizing(p: np.ndarray, q: np.ndarray) -> float:
-    return float(np.sum(p[p > 0] * np.log(p[p > 0] / q[p > 0])))
-
-
 _COUNTS, _EDGES = np.array([60, 30, 9, 1]), np.array([0.0, 0.5, 1, 1.5, 2])
 
-EXERCISES = [
-    Exercise(
-        minmax_range,
-        lambda: [
-            given([np.array([1.0, 3]), np.array([2.0, 0])]),
-            given([np.array([0.5, 1]), np.array([-4.0, 2])]),
-        ],
-        "The range is symmetric, so you want the largest magnitude in any batch.",
-        {
-            "That is the last batch's range. Keep the largest that you have seen.": lambda b: (
-                np.abs(b[-1]).max()
-            ),
-            "A negative value can be the furthest from zero.": lambda b: max(x.max() for x in b),
-        },
-    ),
-    Exercise(
-        percentile_range,
-        lambda: [given(_COUNTS, _EDGES, percent) for percent in (80, 95, 100)],
-        "`np.cumsum` counts what lies below each bin's right edge. Bin i ends at `edges[i + 1]`.",
-        {
-            "That is the bin's left edge, which would clip the bin itself.": lambda c, e, p: (
-                percentile_range(c, e, p) - 0.5
-            ),
-            "That is a share of the axis. We want a share of the values.": lambda _, e, p: (
-                e[-1] * p / 100
-            ),
-        },
-    ),
-    Exercise(
-        divergence,
-        lambda: [
-            given(np.array([6.0, 2]), np.array([1.0, 1])),
-            given(np.array([3.0, 0, 1]), np.array([2.0, 1, 1])),
-        ],
-        "Divide each by its sum. Then add up p * log(p / q) over the bins where p > 0.",
-        {
-            "Those are counts. Divide each histogram by its sum first.": _without_normalizing,
-            "That is in bits. Use `np.log`, the natural logarithm.": lambda p, q: (
-                divergence(p, q) / np.log(2)
-            ),
-            "An empty bin of p adds nothing, but 0 * log(0) is NaN. Leave "
-            "those bins out.": lambda p, q: divergence(p, q) if p.all() else np.nan,
-        },
-    ),
-    Exercise(
-        ask_for_int8,
-        lambda: [_config_case(50), _config_case(8)],
-        "Three things: `config.set_flag`, `config.int8_calibrator` and "
-        "`config.set_calibration_profile`.",
-        {
-            "Without the INT8 flag, the builder never calls the calibrator.": _without_flag,
-            "Without a calibration profile, TensorRT reads batches of the first "
-            "profile's opt shape, whatever your buffer holds.": _without_profile,
-        },
-        ("calibrator",),
-    ),
-]
+MINMAX_RANGE = Exercise(
+    minmax_range,
+    lambda: [
+        given([np.array([1.0, 3]), np.array([2.0, 0])]),
+        given([np.array([0.5, 1]), np.array([-4.0, 2])]),
+    ],
+    "The range is symmetric, so you want the largest magnitude in any batch.",
+    {
+        "in batches => in batches[-1:]": "That is the last batch's range. "
+        "Keep the largest that you have seen.",
+        "np.abs =>": "A negative value can be the furthest from zero.",
+    },
+)
+PERCENTILE_RANGE = Exercise(
+    percentile_range,
+    lambda: [given(_COUNTS, _EDGES, percent) for percent in (80, 95, 100)],
+    "`np.cumsum` counts what lies below each bin's right edge. Bin i ends at `edges[i + 1]`.",
+    {
+        " + 1] => ]": "That is the bin's left edge, which would clip the bin itself.",
+        "edges[last_bin + 1] => edges[-1] * percent / 100": "That is a share of the axis. "
+        "We want a share of the values.",
+    },
+)
+DIVERGENCE = Exercise(
+    divergence,
+    lambda: [
+        given(np.array([6.0, 2]), np.array([1.0, 1])),
+        given(np.array([3.0, 0, 1]), np.array([2.0, 1, 1])),
+    ],
+    "Divide each by its sum. Then add up p * log(p / q) over the bins where p > 0.",
+    {
+        "p, q =  => # ": "Those are counts. Divide each histogram by its sum first.",
+        "np.log( => np.log2(": "That is in bits. Use `np.log`, the natural logarithm.",
+        "= p > 0 => = p >= 0": "An empty bin of p adds nothing, but 0 * log(0) is NaN. "
+        "Leave those bins out.",
+    },
+)
+ASK_FOR_INT8 = Exercise(
+    ask_for_int8,
+    lambda: [_config_case(50), _config_case(8)],
+    "Three things: `config.set_flag`, `config.int8_calibrator` and "
+    "`config.set_calibration_profile`.",
+    {
+        "config.set_flag => # ": "Without the INT8 flag, the builder never calls the calibrator.",
+        "config.set_calibration => # ": "Without a calibration profile, TensorRT reads batches of "
+        "the first profile's opt shape, whatever your buffer holds.",
+    },
+    ("calibrator",),
+)

@@ -11,10 +11,8 @@ from trtlab.views.picture import Picture, drawing, log_scale, number, short
 def thresholds(name: str, histogram: Histogram, marks: Mapping[str, float]) -> Picture:
     """A tensor's histogram, with a line where each method would cut it."""
     listed = ", ".join(f"{method} at {number(value)}" for method, value in marks.items())
-    with drawing(f"The magnitudes of {name}, cut by {listed}.", 3.0, fit=False) as (
-        figure,
-        picture,
-    ):
+    alt = f"The magnitudes of {name}, cut by {listed}."
+    with drawing(alt, 3.0, fit=False) as (figure, picture):
         axes = figure.subplots()
         counts = histogram.counts.reshape(-1, 8).sum(axis=1)
         axes.stairs(counts, histogram.edges[::8], fill=True, color="#B8C0C8")

@@ -34,53 +34,42 @@ _ROWS = [
 ]
 _TOKENS = np.arange(12.0).reshape(2, 3, 2)
 
-EXERCISES = [
-    Exercise(
-        recommend,
-        lambda: [
-            given(_ROWS, ms, error, called=f"budgets of {ms} ms and an error of {error}")
-            for ms, error in ((10, 0.01), (2, 0.01), (10, 0.1), (0.5, 0.1))
-        ],
-        "Drop the rows that break either budget. Of the rest, take the highest batch / ms.",
-        {
-            "That one is fast, but it breaks the error budget.": lambda r, ms, _: recommend(
-                r, ms, 1
-            ),
-            "That one has the throughput, but it breaks the latency budget.": lambda r, _, e: (
-                recommend(r, 99, e)
-            ),
-        },
-    ),
-    Exercise(
-        mean_pool,
-        lambda: [
-            given(_TOKENS, np.array([[1, 1, 1], [1, 1, 1]]), called="two full sentences"),
-            given(_TOKENS, np.array([[1, 1, 0], [1, 0, 0]]), called="two padded sentences"),
-        ],
-        "Multiply by `mask[:, :, None]`, sum over the sequence, and divide by each row's count.",
-        {
-            "The padding's vectors are not zero, and they are in your average.": lambda t, _: (
-                t.mean(axis=1)
-            ),
-            "Divide by each sentence's own length, not by the padded length.": lambda t, m: (
-                t * m[:, :, None]
-            ).mean(axis=1),
-        },
-    ),
-    Exercise(
-        worst_cosine,
-        lambda: [
-            given(np.array([[1.0, 0], [3, 4]]), np.array([[2.0, 0], [4, 3]])),
-            given(np.array([[1.0, 1], [0, 2]]), np.array([[1.0, 0], [0, 5]])),
-        ],
-        "For each row: the dot product, divided by the two lengths. Then the minimum.",
-        {
-            "A mean hides one ruined sentence among many good ones.": lambda a, b: np.mean(
-                [worst_cosine(x[None], y[None]) for x, y in zip(a, b, strict=True)]
-            ),
-            "That is a dot product. Divide by both lengths.": lambda a, b: (
-                (a * b).sum(axis=1).min()
-            ),
-        },
-    ),
-]
+RECOMMEND = Exercise(
+    recommend,
+    lambda: [
+        given(_ROWS, ms, error, called=f"budgets of {ms} ms and an error of {error}")
+        for ms, error in ((10, 0.01), (2, 0.01), (10, 0.1), (0.5, 0.1))
+    ],
+    "Drop the rows that break either budget. Of the rest, take the highest batch / ms.",
+    {
+        " and row[3] <= max_error =>": "That one is fast, but it breaks the error budget.",
+        "row[2] <= max_ms and  =>": "That one has the throughput, but it breaks the latency "
+        "budget.",
+    },
+)
+MEAN_POOL = Exercise(
+    mean_pool,
+    lambda: [
+        given(_TOKENS, np.array([[1, 1, 1], [1, 1, 1]]), called="two full sentences"),
+        given(_TOKENS, np.array([[1, 1, 0], [1, 0, 0]]), called="two padded sentences"),
+    ],
+    "Multiply by `mask[:, :, None]`, sum over the sequence, and divide by each row's count.",
+    {
+        "return  => return tokens.mean(axis=1)  # ": "The padding's vectors are not zero, and they "
+        "are in your average.",
+        "mask.sum(axis=1, keepdims=True) => mask.shape[1]": "Divide by each sentence's own length, "
+        "not by the padded length.",
+    },
+)
+WORST_COSINE = Exercise(
+    worst_cosine,
+    lambda: [
+        given(np.array([[1.0, 0], [3, 4]]), np.array([[2.0, 0], [4, 3]])),
+        given(np.array([[1.0, 1], [0, 2]]), np.array([[1.0, 0], [0, 5]])),
+    ],
+    "For each row: the dot product, divided by the two lengths. Then the minimum.",
+    {
+        ".min() => .mean()": "A mean hides one ruined sentence among many good ones.",
+        " / lengths =>": "That is a dot product. Divide by both lengths.",
+    },
+)

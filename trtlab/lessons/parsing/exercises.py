@@ -1,6 +1,5 @@
 """The exercises of lesson 01."""
 
-from collections import Counter
 from typing import Any
 
 import onnx
@@ -66,66 +65,42 @@ def _frozen_cases() -> list[Case]:
     ]
 
 
-def _layers(network: Any) -> list[Any]:
-    return [network.get_layer(index) for index in range(network.num_layers)]
-
-
-def _first_size(tensor: Any) -> int:
-    return int(tensor.type.tensor_type.shape.dim[0].dim_value)
-
-
-def _error_indices(parser: Any, model: onnx.ModelProto) -> list[int]:
-    parser.parse(model.SerializeToString())
-    return [parser.get_error(index).node() for index in range(parser.num_errors)]
-
-
-EXERCISES = [
-    Exercise(
-        count_layers,
-        lambda: [
-            _on_network("the digit model", DIGIT_MODEL),
-            _on_network("a smaller model", frozen_classifier()),
-        ],
-        "Loop over `range(network.num_layers)`. `network.get_layer(i).type.name` is the string.",
-        {
-            "Those are the layers' own names. The kind of a layer is in `.type`.": lambda n: (
-                Counter(x.name for x in _layers(n))
-            ),
-            "The keys are enum values. Add `.name` to get strings.": lambda n: Counter(
-                x.type for x in _layers(n)
-            ),
-        },
-        ("builder",),
-    ),
-    Exercise(
-        frozen,
-        _frozen_cases,
-        'The first axis is `t.type.tensor_type.shape.dim[0]`. Ask it `.HasField("dim_value")`.',
-        {
-            "Outputs can be frozen too, even when the inputs are not.": lambda m: [
-                t.name for t in m.graph.input if _first_size(t)
-            ],
-            "An axis can be frozen at any number, not only at 1.": lambda m: [
-                t.name for t in (*m.graph.input, *m.graph.output) if _first_size(t) == 1
-            ],
-        },
-    ),
-    Exercise(
-        refused_operators,
-        lambda: [
-            _with_parser("the model with SquaredRelu", squared_relu()),
-            _with_parser("a sound model", frozen_classifier()),
-        ],
-        "After `parser.parse(...)`, each `parser.get_error(i).node()` indexes `model.graph.node`.",
-        {
-            "Those are the nodes' positions. Look each up in `model.graph.node`.": _error_indices,
-            "That is the node's name. Its operator is in `.op_type`.": lambda p, m: [
-                m.graph.node[i].name for i in _error_indices(p, m)
-            ],
-            "A parser has no errors until you call `parser.parse`.": lambda p, m: [
-                p.get_error(i) for i in range(p.num_errors)
-            ],
-        },
-        ("builder",),
-    ),
-]
+COUNT_LAYERS = Exercise(
+    count_layers,
+    lambda: [
+        _on_network("the digit model", DIGIT_MODEL),
+        _on_network("a smaller model", frozen_classifier()),
+    ],
+    "Loop over `range(network.num_layers)`. `network.get_layer(i).type.name` is the string.",
+    {
+        ".type.name => .name": "Those are the layers' own names. "
+        "The kind of a layer is in `.type`.",
+        ".type.name => .type": "The keys are enum values. Add `.name` to get strings.",
+    },
+    ("builder",),
+)
+FROZEN = Exercise(
+    frozen,
+    _frozen_cases,
+    'The first axis is `t.type.tensor_type.shape.dim[0]`. Ask it `.HasField("dim_value")`.',
+    {
+        ", *model.graph.output =>": "Outputs can be frozen too, even when the inputs are not.",
+        'HasField("dim_value") => dim_value == 1': "An axis can be frozen at any number, not only "
+        "at 1.",
+    },
+)
+REFUSED_OPERATORS = Exercise(
+    refused_operators,
+    lambda: [
+        _with_parser("the model with SquaredRelu", squared_relu()),
+        _with_parser("a sound model", frozen_classifier()),
+    ],
+    "After `parser.parse(...)`, each `parser.get_error(i).node()` indexes `model.graph.node`.",
+    {
+        "model.graph.node[error.node()].op_type => error.node()": "Those are the nodes' positions. "
+        "Look each up in `model.graph.node`.",
+        ".op_type => .name": "That is the node's name. Its operator is in `.op_type`.",
+        "parser.parse => # ": "A parser has no errors until you call `parser.parse`.",
+    },
+    ("builder",),
+)

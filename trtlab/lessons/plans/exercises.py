@@ -3,7 +3,6 @@
 import hashlib
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from trtlab.course.exercise import Exercise
 from trtlab.course.judging import Case, Function, given
@@ -82,18 +81,6 @@ def _load_case(description: str, keep: int | None) -> Case:
     return Case(description, observe)
 
 
-def _open_first(builder: Any, network: Any, config: Any, path: Path) -> bool:
-    with path.open("wb") as file:
-        plan = builder.build_serialized_network(network, config)
-        file.write(plan or b"")
-    return plan is not None
-
-
-def _never_check(builder: Any, network: Any, config: Any, path: Path) -> bool:
-    path.write_bytes(builder.build_serialized_network(network, config))
-    return True
-
-
 def _checksum_cases() -> list[Case]:
     data = b"a stand-in for a plan's bytes"
     origin = {"sha256": hashlib.sha256(data).hexdigest(), "bytes": len(data)}
@@ -104,42 +91,36 @@ def _checksum_cases() -> list[Case]:
     ]
 
 
-EXERCISES = [
-    Exercise(
-        save_plan,
-        lambda: [_save_case("a network that builds", 1), _save_case("a network that doesn't", "n")],
-        "Build first. A failed build returns None: look at the result before you touch the file.",
-        {
-            'Opening a file with "wb" empties it, so a failed build has destroyed the old plan. '
-            "Build first.": _open_first,
-            "A failed build returns None, and doesn't raise. Check for it.": _never_check,
-        },
-        ("builder",),
-    ),
-    Exercise(
-        load_engine,
-        lambda: [_load_case("a sound plan", None), _load_case("a plan cut short", 1000)],
-        "`runtime.deserialize_cuda_engine` takes bytes, and returns None if it refuses them.",
-        {
-            "That None would fail later, far from its cause. Raise ValueError here.": lambda r, p: (
-                r.deserialize_cuda_engine(p.read_bytes())
-            ),
-            "The runtime takes the file's bytes, not its path.": lambda r, p: (
-                r.deserialize_cuda_engine(p)
-            ),
-        },
-        ("gpu",),
-    ),
-    Exercise(
-        is_intact,
-        _checksum_cases,
-        "`import hashlib`, then compare `hashlib.sha256(data).hexdigest()`.",
-        {
-            "A file can change and keep its length. Compare the checksums.": lambda d, o: (
-                len(d) == o["bytes"]
-            ),
-            "The origin holds hex text, and `.digest()` gives bytes. Use "
-            "`.hexdigest()`.": lambda d, o: hashlib.sha256(d).digest() == o["sha256"],
-        },
-    ),
-]
+SAVE_PLAN = Exercise(
+    save_plan,
+    lambda: [_save_case("a network that builds", 1), _save_case("a network that doesn't", "n")],
+    "Build first. A failed build returns None: look at the result before you touch the file.",
+    {
+        "plan =  => path.write_bytes(b''); plan = ": 'Opening a file with "wb" empties it, so a '
+        "failed build has destroyed the old plan. Build first.",
+        "plan is None => False": "A failed build returns None, and doesn't raise. Check for it.",
+    },
+    ("builder",),
+)
+LOAD_ENGINE = Exercise(
+    load_engine,
+    lambda: [_load_case("a sound plan", None), _load_case("a plan cut short", 1000)],
+    "`runtime.deserialize_cuda_engine` takes bytes, and returns None if it refuses them.",
+    {
+        "engine is None => False": "That None would fail later, far from its cause. "
+        "Raise ValueError here.",
+        ".read_bytes() =>": "The runtime takes the file's bytes, not its path.",
+    },
+    ("gpu",),
+)
+IS_INTACT = Exercise(
+    is_intact,
+    _checksum_cases,
+    "`import hashlib`, then compare `hashlib.sha256(data).hexdigest()`.",
+    {
+        'return  => return len(data) == origin["bytes"]  # ': "A file can change and keep its "
+        "length. Compare the checksums.",
+        "hexdigest => digest": "The origin holds hex text, and `.digest()` gives bytes. "
+        "Use `.hexdigest()`.",
+    },
+)

@@ -26,55 +26,48 @@ def fair_score(right: np.ndarray, batch_size: int, skip: int, batches: int) -> f
 _LOGITS = np.array([[0.1, 0.7, 0.2], [0.5, 0.1, 0.4], [0.2, 0.3, 0.5], [0.9, 0.06, 0.04]])
 _RIGHT = np.arange(23) % 7 != 3
 
-EXERCISES = [
-    Exercise(
-        top_k,
-        lambda: [given(_LOGITS, np.array([1, 2, 2, 2]), k) for k in (1, 2)],
-        "`np.argsort(-logits, axis=1)[:, :k]` holds each row's k best classes.",
-        {
-            "`argsort` puts the lowest first. Sort the negated scores.": lambda x, y, k: top_k(
-                -x, y, k
-            ),
-            "That is Top-1 whatever k is. Any of the k best may match.": lambda x, y, _: top_k(
-                x, y, 1
-            ),
-        },
-    ),
-    Exercise(
-        overflowing,
-        lambda: [
-            given({"a": np.array([1.0, 7e4]), "b": np.array([6e4])}),
-            given({"a": np.array([2.0]), "b": np.array([5.0, -1e5])}),
-        ],
-        "The largest FP16 value is 65,504, in either direction.",
-        {
-            "A large negative value overflows too.": lambda a: [n for n in a if a[n].max() > 65504],
-            "These are FP32 values, still finite. Ask whether they would fit in FP16.": lambda a: [
-                n for n in a if np.isinf(a[n]).any()
-            ],
-        },
-    ),
-    Exercise(
-        fair_score,
-        lambda: [
-            given(
-                _RIGHT,
-                4,
-                skip,
-                batches,
-                called=f"23 images in batches of 4, skip={skip}, batches={batches}",
-            )
-            for skip, batches in ((0, 3), (1, 4), (3, 10))
-        ],
-        "Slice out the images that you score, and divide by how many there turn out to be.",
-        {
-            "That is the sample's own fault: skipped batches are in the divisor, "
-            "but unscored.": lambda r, n, s, b: r[s * n : b * n].sum() / (b * n),
-            "The data ran out early. Divide by what you scored, not by what "
-            "you asked for.": lambda r, n, s, b: r[s * n : (s + b) * n].sum() / (b * n),
-            "The short last batch counts too.": lambda r, n, s, b: fair_score(
-                r[: len(r) // n * n], n, s, b
-            ),
-        },
-    ),
-]
+TOP_K = Exercise(
+    top_k,
+    lambda: [given(_LOGITS, np.array([1, 2, 2, 2]), k) for k in (1, 2)],
+    "`np.argsort(-logits, axis=1)[:, :k]` holds each row's k best classes.",
+    {
+        "-logits => logits": "`argsort` puts the lowest first. Sort the negated scores.",
+        ":k] => :1]": "That is Top-1 whatever k is. Any of the k best may match.",
+    },
+)
+OVERFLOWING = Exercise(
+    overflowing,
+    lambda: [
+        given({"a": np.array([1.0, 7e4]), "b": np.array([6e4])}),
+        given({"a": np.array([2.0]), "b": np.array([5.0, -1e5])}),
+    ],
+    "The largest FP16 value is 65,504, in either direction.",
+    {
+        "np.abs =>": "A large negative value overflows too.",
+        "> 65504 => == np.inf": "These are FP32 values, still finite. "
+        "Ask whether they would fit in FP16.",
+    },
+)
+FAIR_SCORE = Exercise(
+    fair_score,
+    lambda: [
+        given(
+            _RIGHT,
+            4,
+            skip,
+            batches,
+            called=f"23 images in batches of 4, skip={skip}, batches={batches}",
+        )
+        for skip, batches in ((0, 3), (1, 4), (3, 10))
+    ],
+    "Slice out the images that you score, and divide by how many there turn out to be.",
+    {
+        "return => return right[skip * batch_size : (n := batches * batch_size)].sum() / n  #": (
+            "That is the sample's own fault: skipped batches are in the divisor, but unscored."
+        ),
+        "len(scored) => batches / batch_size": "The data ran out early. "
+        "Divide by what you scored, not by what you asked for.",
+        "right[ => right[: len(right) // batch_size * batch_size][": "The short last batch counts "
+        "too.",
+    },
+)

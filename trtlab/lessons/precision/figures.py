@@ -53,14 +53,8 @@ class PrecisionBars:
         ):  # a ratio across two GPUs would mean nothing
             title += f": {times[FP32.name] / times[chosen]:.2f}x FP32's speed"
         with self._canvas.editing():
-            drawn = zip(
-                times.items(),
-                self._left.patches,
-                self._left.texts,
-                self._right.patches,
-                strict=True,
-            )
-            for (name, ms), bar, label, other in drawn:
+            drawn = zip(self._left.patches, self._left.texts, self._right.patches, strict=True)
+            for (name, ms), (bar, label, other) in zip(times.items(), drawn, strict=True):
                 bar.set_width(ms)
                 label.set_text(number(ms))
                 label.xy = (ms, label.xy[1])
@@ -80,8 +74,5 @@ def precision_panel(runs: Runs) -> Panel:
     def draw(batch: int, precision: str) -> list[View]:
         return [bars.picture(batch, precision), precision_table(runs, batch)]
 
-    return Panel(
-        draw,
-        batch=slider("batch size", BATCH_SIZES, 256),
-        precision=switch(list(runs), list(runs)[-1]),
-    )
+    batch = slider("batch size", BATCH_SIZES, 256)
+    return Panel(draw, batch=batch, precision=switch(list(runs), list(runs)[-1]))

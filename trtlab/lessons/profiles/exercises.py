@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from trtlab.course.exercise import Exercise
 from trtlab.course.judging import Case, Function, given
 from trtlab.course.workbench import Watched, new_builder, trt
@@ -41,49 +39,39 @@ def _profiles_case(shapes: list[tuple[int, ...]]) -> Case:
     return Case(str(shapes), observe)
 
 
-def _with_repeats(builder: Any, config: Any, shapes: list[tuple[int, ...]]) -> None:
-    for shape in shapes:
-        add_profiles(builder, config, [shape])
-
-
-def _first_that_fits(batch: int, profiles: list[tuple[int, int, int]]) -> int | None:
-    return next((i for i, (low, _, high) in enumerate(profiles) if low <= batch <= high), None)
-
-
 _RANGES = [(1, 1, 64), (8, 32, 64), (100, 100, 256)]
 
-EXERCISES = [
-    Exercise(
-        cover,
-        lambda: [given([(2, 4), (3, 9), (64, 128)]), given([(2, 50), (16, 8), (4, 100)])],
-        "Treat each axis by itself. `zip(*shapes)` gives you the sizes of one axis at a time.",
-        {
-            "`min` and `max` pick whole tuples by their first axis. The corners of the "
-            "range need not be shapes that you saw.": lambda s: (min(s), max(s)),
-            "That takes them all, but it isn't the narrowest. Start from the "
-            "smallest seen.": lambda s: ((1,) * len(s[0]), cover(s)[1]),
-        },
-    ),
-    Exercise(
-        add_profiles,
-        lambda: [_profiles_case([(2, 4), (3, 9)]), _profiles_case([(8, 8), (2, 4), (8, 8)])],
-        "For each distinct shape: create a profile, set min, opt and max to it, and add it.",
-        {
-            "A repeated shape needs no second profile, and each one "
-            "costs build time.": _with_repeats,
-            "Only the last shape got in. Create and add a profile "
-            "inside the loop.": lambda b, c, s: add_profiles(b, c, s[-1:]),
-        },
-        ("builder",),
-    ),
-    Exercise(
-        choose,
-        lambda: [given(batch, _RANGES) for batch in (2, 40, 200, 80)],
-        "First keep the profiles whose range holds the batch. Only then compare their opts.",
-        {
-            "That profile takes it, but another is tuned nearer to it.": _first_that_fits,
-            "The nearest opt is no use if the batch is outside that "
-            "profile's range.": lambda b, ps: int(np.argmin([abs(p[1] - b) for p in ps])),
-        },
-    ),
-]
+COVER = Exercise(
+    cover,
+    lambda: [given([(2, 4), (3, 9), (64, 128)]), given([(2, 50), (16, 8), (4, 100)])],
+    "Treat each axis by itself. `zip(*shapes)` gives you the sizes of one axis at a time.",
+    {
+        "return  => return min(shapes), max(shapes)  # ": "`min` and `max` pick whole tuples by "
+        "their first axis. The corners of the range need not be shapes that you saw.",
+        "min(axis) => 1": "That takes them all, but it isn't the narrowest. "
+        "Start from the smallest seen.",
+    },
+)
+ADD_PROFILES = Exercise(
+    add_profiles,
+    lambda: [_profiles_case([(2, 4), (3, 9)]), _profiles_case([(8, 8), (2, 4), (8, 8)])],
+    "For each distinct shape: create a profile, set min, opt and max to it, and add it.",
+    {
+        "dict.fromkeys(shapes) => shapes": "A repeated shape needs no second profile, and each one "
+        "costs build time.",
+        "dict.fromkeys(shapes) => shapes[-1:]": "Only the last shape got in. "
+        "Create and add a profile inside the loop.",
+    },
+    ("builder",),
+)
+CHOOSE = Exercise(
+    choose,
+    lambda: [given(batch, _RANGES) for batch in (2, 40, 200, 80)],
+    "First keep the profiles whose range holds the batch. Only then compare their opts.",
+    {
+        "abs(profiles[index][1] - batch) => index": "That profile takes it, but another is tuned "
+        "nearer to it.",
+        " if low <= batch <= high =>": "The nearest opt is no use if the batch is outside that "
+        "profile's range.",
+    },
+)

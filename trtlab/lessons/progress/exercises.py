@@ -1,8 +1,5 @@
 """The exercises of lesson 04."""
 
-from collections.abc import Callable
-from typing import Any
-
 from trtlab.course.exercise import Exercise
 from trtlab.course.judging import Case, Function, given
 from trtlab.course.workbench import trt
@@ -64,20 +61,6 @@ def _monitor_case(steps: int) -> Case:
     return Case(f"steps={steps:,}", observe)
 
 
-def _replying(reply: Callable[[int, int, int], bool | None]) -> Function:
-    """A monitor whose reply is a function of the limit, the steps seen and the step's number."""
-
-    def make(limit: int) -> Any:
-        class Monitor(type(stop_after(0))):  # type: ignore[misc]
-            def step_complete(self, name: str, step: int) -> bool | None:
-                self.seen += 1
-                return reply(limit, self.seen, step)
-
-        return Monitor()
-
-    return make
-
-
 _TREE = {"build": None, "optimize": "build", "time": "optimize", "write": "build"}
 _EVENTS = [
     (1.0, "start", "build"),
@@ -89,50 +72,37 @@ _EVENTS = [
 ]
 
 
-def _times(events: Any, wanted: str) -> dict[str, float]:
-    return {name: seconds for seconds, kind, name in events if kind == wanted}
-
-
-EXERCISES = [
-    Exercise(
-        depth,
-        lambda: [given(name, _TREE) for name in _TREE],
-        "Follow `parents` upwards until you reach None, counting as you go.",
-        {
-            "A parent can have a parent. Keep climbing.": lambda name, parents: int(
-                parents[name] is not None
-            ),
-            "A phase with no parent has depth 0.": lambda name, parents: depth(name, parents) + 1,
-        },
-    ),
-    Exercise(
-        time_in_phases,
-        lambda: [given(_EVENTS[1:3]), given(_EVENTS, called='a build in which "time" runs twice')],
-        "Remember when each phase started. When it finishes, add the difference to its total.",
-        {
-            "Those are the moments at which they finished. Subtract the starts.": lambda e: _times(
-                e, "finish"
-            ),
-            "A phase can run many times, and you kept only its last. Add them up.": lambda e: {
-                n: t - _times(e, "start")[n] for n, t in _times(e, "finish").items()
-            },
-        },
-    ),
-    Exercise(
-        stop_after,
-        lambda: [_monitor_case(2), _monitor_case(10**6)],
-        "Define a subclass of `trt.IProgressMonitor` inside the function, with all three methods. "
-        "Count the calls to `step_complete`.",
-        {
-            "A method with no `return` gives None, and that cancels too. Return "
-            "True to go on.": _replying(lambda limit, seen, _: None if seen <= limit else False),
-            "True means go on, and False means stop.": _replying(
-                lambda limit, seen, _: seen > limit
-            ),
-            "`step` starts again in every phase. Keep a count of your own.": _replying(
-                lambda limit, _, step: step < limit
-            ),
-        },
-        ("progress",),
-    ),
-]
+DEPTH = Exercise(
+    depth,
+    lambda: [given(name, _TREE) for name in _TREE],
+    "Follow `parents` upwards until you reach None, counting as you go.",
+    {
+        "1 + depth(parent, parents) => 1": "A parent can have a parent. Keep climbing.",
+        "return 0 => return 1": "A phase with no parent has depth 0.",
+    },
+)
+TIME_IN_PHASES = Exercise(
+    time_in_phases,
+    lambda: [given(_EVENTS[1:3]), given(_EVENTS, called='a build in which "time" runs twice')],
+    "Remember when each phase started. When it finishes, add the difference to its total.",
+    {
+        "totals.get => seconds  # ": "Those are the moments at which they finished. "
+        "Subtract the starts.",
+        '0.0) + => 0.0) * (kind == "finish") +': "A phase can run many times, and you kept only "
+        "its last. Add them up.",
+    },
+)
+STOP_AFTER = Exercise(
+    stop_after,
+    lambda: [_monitor_case(2), _monitor_case(10**6)],
+    "Define a subclass of `trt.IProgressMonitor` inside the function, with all three methods. "
+    "Count the calls to `step_complete`.",
+    {
+        "self.seen <= steps => None if self.seen <= steps else False": "A method with no `return` "
+        "gives None, and that cancels too. Return True to go on.",
+        "<= steps => > steps": "True means go on, and False means stop.",
+        "self.seen <= steps => step < steps": "`step` starts again in every phase. "
+        "Keep a count of your own.",
+    },
+    ("progress",),
+)

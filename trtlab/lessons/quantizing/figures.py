@@ -53,12 +53,8 @@ def trade_off(
         right.plot(max_range, sum(errors[max_range]), "o", color="black")
         for axes in (left, right):
             log_scale(axes, "y")
-        right.set(
-            title=title,
-            xlabel="maxRange",
-            ylabel="mean squared error",
-            ylim=(rounding.min() / 2, None),
-        )
+        right.set(title=title, xlabel="maxRange", ylabel="mean squared error")
+        right.set_ylim(bottom=rounding.min() / 2)
         right.legend()
     return picture
 

@@ -1,8 +1,5 @@
 """The exercises of lesson 02."""
 
-import math
-from typing import Any
-
 import numpy as np
 
 from trtlab.course.exercise import Exercise
@@ -80,80 +77,53 @@ def _infer_case(count: int) -> Case:
     return Case(f"{count} digits", observe)
 
 
-def _leaving_out(left_out: str) -> Function:
-    def attempt(context: Any, stream: Any, host: Any, device: Any) -> None:
-        if left_out != "upload":
-            cuda.memcpy_htod_async(device["image"], host["image"], stream)
-        context.execute_async_v3(stream.handle)
-        if left_out != "download":
-            cuda.memcpy_dtoh_async(host["logits"], device["logits"], stream)
-        if left_out != "wait":
-            stream.synchronize()
-
-    return attempt
-
-
-EXERCISES = [
-    Exercise(
-        limit_workspace,
-        lambda: [_workspace_case(64), _workspace_case(1024)],
-        "`config.set_memory_pool_limit` takes `trt.MemoryPoolType.WORKSPACE` and a size in bytes.",
-        {
-            "TensorRT's API counts bytes, though trtexec's flag counts MiB.": lambda c, n: (
-                c.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, n)
-            ),
-            "A MiB is 2**20 bytes, a little over a million.": lambda c, n: c.set_memory_pool_limit(
-                trt.MemoryPoolType.WORKSPACE, n * 10**6
-            ),
-        },
-        ("builder",),
-    ),
-    Exercise(
-        buffer_bytes,
-        lambda: [
-            given((1, 1, 28, 28), "float32"),
-            given((32, 10), "float16"),
-            given((8, 128), "int64"),
-        ],
-        "Multiply the sizes together, then by `np.dtype(dtype).itemsize`.",
-        {
-            "That counts the elements. Each takes several bytes.": lambda s, _: math.prod(s),
-            "Only float32 takes four bytes. Ask the dtype for its size.": lambda s, _: (
-                4 * math.prod(s)
-            ),
-        },
-    ),
-    Exercise(
-        infer,
-        lambda: [_infer_case(1000), _infer_case(700)],
-        "Four calls: upload, execute, download, wait. Each copy takes its destination first.",
-        {
-            "The engine reads only GPU memory. Upload the image before it runs.": _leaving_out(
-                "upload"
-            ),
-            "The result is still on the GPU. Download it after the engine runs.": _leaving_out(
-                "download"
-            ),
-            "Those calls only queue work. Wait for it with `stream.synchronize()`.": _leaving_out(
-                "wait"
-            ),
-        },
-        ("gpu",),
-    ),
-    Exercise(
-        largest_error,
-        lambda: [
-            given(np.array([1.0, 2, 3]), np.array([1.0, 2.5, 2.9])),
-            given(np.array([5.0, 0]), np.array([3.0, 1])),
-        ],
-        "Subtract, take `np.abs`, then take the maximum.",
-        {
-            "Too low is as wrong as too high. Take the absolute value first.": lambda a, b: (
-                a - b
-            ).max(),
-            "A mean hides one bad value among many good ones. Take the largest.": lambda a, b: (
-                np.abs(a - b).mean()
-            ),
-        },
-    ),
-]
+LIMIT_WORKSPACE = Exercise(
+    limit_workspace,
+    lambda: [_workspace_case(64), _workspace_case(1024)],
+    "`config.set_memory_pool_limit` takes `trt.MemoryPoolType.WORKSPACE` and a size in bytes.",
+    {
+        " * 2**20 =>": "TensorRT's API counts bytes, though trtexec's flag counts MiB.",
+        "2**20 => 10**6": "A MiB is 2**20 bytes, a little over a million.",
+    },
+    ("builder",),
+)
+BUFFER_BYTES = Exercise(
+    buffer_bytes,
+    lambda: [
+        given((1, 1, 28, 28), "float32"),
+        given((32, 10), "float16"),
+        given((8, 128), "int64"),
+    ],
+    "Multiply the sizes together, then by `np.dtype(dtype).itemsize`.",
+    {
+        " * np.dtype(dtype).itemsize =>": "That counts the elements. Each takes several bytes.",
+        "np.dtype(dtype).itemsize => 4": "Only float32 takes four bytes. "
+        "Ask the dtype for its size.",
+    },
+)
+INFER = Exercise(
+    infer,
+    lambda: [_infer_case(1000), _infer_case(700)],
+    "Four calls: upload, execute, download, wait. Each copy takes its destination first.",
+    {
+        "cuda.memcpy_htod => # ": "The engine reads only GPU memory. "
+        "Upload the image before it runs.",
+        "cuda.memcpy_dtoh => # ": "The result is still on the GPU. "
+        "Download it after the engine runs.",
+        "stream.synchronize() =>": "Those calls only queue work. "
+        "Wait for it with `stream.synchronize()`.",
+    },
+    ("gpu",),
+)
+LARGEST_ERROR = Exercise(
+    largest_error,
+    lambda: [
+        given(np.array([1.0, 2, 3]), np.array([1.0, 2.5, 2.9])),
+        given(np.array([5.0, 0]), np.array([3.0, 1])),
+    ],
+    "Subtract, take `np.abs`, then take the maximum.",
+    {
+        "np.abs =>": "Too low is as wrong as too high. Take the absolute value first.",
+        ".max => .mean": "A mean hides one bad value among many good ones. Take the largest.",
+    },
+)

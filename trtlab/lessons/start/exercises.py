@@ -22,50 +22,40 @@ def accuracy(guesses: np.ndarray, labels: np.ndarray) -> float:
     return float((guesses == labels).mean())
 
 
-EXERCISES = [
-    Exercise(
-        best_digits,
-        lambda: [given(np.array([[1.0, 7, 2], [9, 0, 4]])), given(np.array([[-3.0, -2, -1]]))],
-        "`argmax` gives a position. Rows are axis 0 and scores are axis 1: which should vanish?",
-        {
-            "Those are the highest scores. We want their positions.": lambda x: x.max(axis=1),
-            "That looks down each column. One picture's scores run along its row, which is "
-            "axis 1.": lambda x: x.argmax(axis=0),
-            "That is one position for the whole array. Give `argmax` an axis.": lambda x: (
-                x.argmax()
-            ),
-        },
-    ),
-    Exercise(
-        prepare,
-        lambda: [
-            given((image[0] * 255).round().astype(np.uint8)) for image in load_digits().images[:2]
-        ],
-        "Three steps: divide by 255, `.astype(np.float32)`, and `.reshape(...)`.",
-        {
-            "Dividing bytes gives float64. An engine would read its eight bytes as two wrong "
-            "float32 values.": lambda p: (p / 255).reshape(1, 1, 28, 28),
-            "The pixels still run to 255, and the model learned from pixels that run to "
-            "1.": lambda p: p.astype(np.float32).reshape(1, 1, 28, 28),
-            "Add two axes in front: one for the batch and one for the channel.": lambda p: (
-                p / 255
-            ).astype(np.float32),
-        },
-    ),
-    Exercise(
-        accuracy,
-        lambda: [
-            given(np.array([3, 1, 4, 1]), np.array([3, 1, 4, 7])),
-            given(np.array([5, 9, 2, 6, 5]), np.array([5, 4, 2, 0, 0])),
-        ],
-        "`guesses == labels` is an array of True and False, and True counts as 1.",
-        {
-            "That is how many are right. Divide by how many there are.": lambda g, y: (
-                g == y
-            ).sum(),
-            "That is a percentage. Give a fraction, from 0 to 1.": lambda g, y: (
-                100 * (g == y).mean()
-            ),
-        },
-    ),
-]
+BEST_DIGITS = Exercise(
+    best_digits,
+    lambda: [given(np.array([[1.0, 7, 2], [9, 0, 4]])), given(np.array([[-3.0, -2, -1]]))],
+    "`argmax` gives a position. Rows are axis 0 and scores are axis 1: which should vanish?",
+    {
+        "argmax => max": "Those are the highest scores. We want their positions.",
+        "axis=1 => axis=0": "That looks down each column. "
+        "One picture's scores run along its row, which is axis 1.",
+        "axis=1 =>": "That is one position for the whole array. Give `argmax` an axis.",
+    },
+)
+PREPARE = Exercise(
+    prepare,
+    lambda: [
+        given((image[0] * 255).round().astype(np.uint8)) for image in load_digits().images[:2]
+    ],
+    "Three steps: divide by 255, `.astype(np.float32)`, and `.reshape(...)`.",
+    {
+        "np.float32 => float": "Dividing bytes gives float64. "
+        "An engine would read its eight bytes as two wrong float32 values.",
+        " / 255 =>": "The pixels still run to 255, and the model learned from pixels that run to "
+        "1.",
+        "1, 1, 28 => 28": "Add two axes in front: one for the batch and one for the channel.",
+    },
+)
+ACCURACY = Exercise(
+    accuracy,
+    lambda: [
+        given(np.array([3, 1, 4, 1]), np.array([3, 1, 4, 7])),
+        given(np.array([5, 9, 2, 6, 5]), np.array([5, 4, 2, 0, 0])),
+    ],
+    "`guesses == labels` is an array of True and False, and True counts as 1.",
+    {
+        "mean => sum": "That is how many are right. Divide by how many there are.",
+        "return => return 100 *": "That is a percentage. Give a fraction, from 0 to 1.",
+    },
+)

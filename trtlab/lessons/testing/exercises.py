@@ -33,70 +33,61 @@ def _run(**values: float) -> dict[str, np.ndarray]:
     return {name: np.array([value]) for name, value in values.items()}
 
 
-def _parted(ours: dict[str, np.ndarray], theirs: dict[str, np.ndarray], atol: float) -> list[str]:
-    return [n for n in ours if n in theirs and np.abs(ours[n] - theirs[n]).max() > atol]
-
-
 _ONES = np.ones(3)
 
-EXERCISES = [
-    Exercise(
-        int8_bound,
-        lambda: [
-            given(np.array([[1.0, 4], [1, 2]]), 1.27),
-            given(np.array([[3.0, 1], [-5, 1], [1, 1]]), 254.0),
-        ],
-        "Each input is out by half a step at most, and is multiplied by a weight. In the worst "
-        "case all of a column's errors push the same way.",
-        {
-            "Errors can have either sign, so a negative weight doesn't cancel a "
-            "positive one.": lambda w, r: r / 254 * w.sum(axis=0).max(),
-            "Every input adds its error to an output, not only the one with the "
-            "largest weight.": lambda w, r: r / 254 * np.abs(w).max(),
-            "Rounding is out by half a step at most.": lambda w, r: 2 * int8_bound(w, r),
-        },
-    ),
-    Exercise(
-        is_close,
-        lambda: [
-            given(_ONES + 0.05, _ONES, 0.1),
-            given(_ONES - 0.2, _ONES, 0.1),
-            given(np.array([1, np.nan, 1]), _ONES, 0.1),
-            given(np.ones((3, 1)), _ONES, 0.1),
-            given(np.ones(0), np.ones(0), 0.1),
-        ],
-        "Check the shapes and the size first. Then ask that all are close, not that none is far.",
-        {
-            "NaN is never greater than anything, so a test for far "
-            "values lets it by.": lambda a, b, t: not np.any(np.abs(a - b) > t),
-            "NumPy broadcast the two shapes together. Compare them first.": lambda a, b, t: (
-                np.allclose(a, b, 0, t)
-            ),
-            "All of nothing is close, and proves nothing. Refuse an "
-            "empty output.": lambda a, b, t: a.shape == b.shape and np.allclose(a, b, 0, t),
-        },
-    ),
-    Exercise(
-        first_to_part,
-        lambda: [
-            given(
-                _run(a=1, b=2, c=3),
-                _run(a=1, b=2.5, c=9),
-                0.1,
-                called="runs that part at b, and more at c",
-            ),
-            given(_run(a=1, b=2), _run(a=1.01, b=2), 0.1, called="runs that agree within atol"),
-            given(_run(a=1, b=2, c=3), _run(a=1, c=4), 0.1, called="a run that has no b"),
-        ],
-        "Walk `ours` in order, skip the names that `theirs` lacks, and return at the first miss.",
-        {
-            "Errors grow as they travel. The fault is where they start.": lambda a, b, t: next(
-                reversed(_parted(a, b, t)), None
-            ),
-            "Two sound runs differ a little. Allow atol.": lambda a, b, _: first_to_part(a, b, 0),
-            "Fusion makes some tensors vanish. Skip those that only one run has.": lambda a, b, t: (
-                first_to_part(a, {n: b[n] for n in a}, t)
-            ),
-        },
-    ),
-]
+INT8_BOUND = Exercise(
+    int8_bound,
+    lambda: [
+        given(np.array([[1.0, 4], [1, 2]]), 1.27),
+        given(np.array([[3.0, 1], [-5, 1], [1, 1]]), 254.0),
+    ],
+    "Each input is out by half a step at most, and is multiplied by a weight. In the worst case "
+    "all of a column's errors push the same way.",
+    {
+        "np.abs =>": "Errors can have either sign, so a negative weight doesn't cancel a positive "
+        "one.",
+        ".sum(axis=0) =>": "Every input adds its error to an output, not only the one with the "
+        "largest weight.",
+        " / 2 =>": "Rounding is out by half a step at most.",
+    },
+)
+IS_CLOSE = Exercise(
+    is_close,
+    lambda: [
+        given(_ONES + 0.05, _ONES, 0.1),
+        given(_ONES - 0.2, _ONES, 0.1),
+        given(np.array([1, np.nan, 1]), _ONES, 0.1),
+        given(np.ones((3, 1)), _ONES, 0.1),
+        given(np.ones(0), np.ones(0), 0.1),
+    ],
+    "Check the shapes and the size first. Then ask that all are close, not that none is far.",
+    {
+        "return bool => return not np.any(np.abs(got - expected) > atol)  # ": "NaN is never "
+        "greater than anything, so a test for far values lets it by.",
+        "got.shape != expected.shape or  =>": "NumPy broadcast the two shapes together. "
+        "Compare them first.",
+        " or got.size == 0 =>": "All of nothing is close, and proves nothing. "
+        "Refuse an empty output.",
+    },
+)
+FIRST_TO_PART = Exercise(
+    first_to_part,
+    lambda: [
+        given(
+            _run(a=1, b=2, c=3),
+            _run(a=1, b=2.5, c=9),
+            0.1,
+            called="runs that part at b, and more at c",
+        ),
+        given(_run(a=1, b=2), _run(a=1.01, b=2), 0.1, called="runs that agree within atol"),
+        given(_run(a=1, b=2, c=3), _run(a=1, c=4), 0.1, called="a run that has no b"),
+    ],
+    "Walk `ours` in order, skip the names that `theirs` lacks, and return at the first miss.",
+    {
+        "ours.items() => reversed(ours.items())": "Errors grow as they travel. "
+        "The fault is where they start.",
+        "<= atol => == 0": "Two sound runs differ a little. Allow atol.",
+        "name in theirs and  =>": "Fusion makes some tensors vanish. "
+        "Skip those that only one run has.",
+    },
+)

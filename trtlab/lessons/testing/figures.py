@@ -14,10 +14,8 @@ def segments(
         a != b for a, b in zip([False, *in_tensorrt], [*in_tensorrt, False], strict=True)
     )
     title = f"{label}: {sum(in_tensorrt)} nodes in TensorRT, and {crossings} crossings"
-    with drawing(f"{title}: {', '.join(operators)}.", 2.0, "Red: refused by the parser.") as (
-        figure,
-        picture,
-    ):
+    alt = f"{title}: {', '.join(operators)}."
+    with drawing(alt, 2.0, "Red: refused by the parser.") as (figure, picture):
         axes = blank_axes(figure, len(operators) + 1.6, 2, title)
         axes.text(0, 0.5, "TensorRT\n(GPU)", va="center", weight="bold", size=9)
         axes.text(0, 1.5, "ONNX Runtime\n(CPU)", va="center", weight="bold", size=9)
@@ -25,15 +23,8 @@ def segments(
         for index, (operator, y) in enumerate(zip(operators, levels, strict=True)):
             x = index + 2.1
             box(axes, x, y, 0.82, 0.5, LIT if in_tensorrt[index] else PALE)
-            axes.text(
-                x,
-                y,
-                operator,
-                ha="center",
-                va="center",
-                size=8,
-                color=RED if index in refused else "black",
-            )
+            colour = RED if index in refused else "black"
+            axes.text(x, y, operator, ha="center", va="center", size=8, color=colour)
             if index:
                 arrow(axes, (x - 0.59, levels[index - 1]), (x - 0.41, y))
     return picture

@@ -1,7 +1,5 @@
 """The exercises of lesson 05."""
 
-from typing import Any
-
 import numpy as np
 
 from trtlab.course.exercise import Exercise
@@ -66,13 +64,6 @@ def _timing_case(batch: int, runs: int) -> Case:
     return Case(f"{runs} runs of {batch} digits", observe)
 
 
-def _without_waiting(context: Any, stream: Any, runs: int) -> float:
-    start = cuda.Event().record(stream)
-    for _ in range(runs):
-        context.execute_async_v3(stream.handle)
-    return float(cuda.Event().record(stream).time_since(start) / runs)
-
-
 def _summary(latency: float, compute: float) -> str:
     def line(title: str, ms: float) -> str:
         return f"[I] {title}: min = {ms - 0.5} ms, mean = {ms + 0.25} ms, median = {ms} ms"
@@ -83,63 +74,54 @@ def _summary(latency: float, compute: float) -> str:
     )
 
 
-EXERCISES = [
-    Exercise(
-        gpu_ms,
-        lambda: [_timing_case(1000, 100), _timing_case(800, 150)],
-        "Record an event, enqueue the runs, record another, and wait for it. Then `time_since`.",
-        {
-            "The GPU hasn't reached the second event yet. Call its "
-            "`.synchronize()` first.": _without_waiting,
-            "That is the time of all the runs. Divide by their number.": lambda c, s, n: (
-                gpu_ms(c, s, n) * n
-            ),
-            "Ask the later event for the time since the earlier one.": lambda c, s, n: (
-                -gpu_ms(c, s, n)
-            ),
-        },
-        ("gpu",),
-    ),
-    Exercise(
-        percentile,
-        lambda: [
-            given([4.0, 1.0, 9.0, 2.0], 50),
-            given([4.0, 1.0, 9.0, 2.0], 90),
-            given([3.0, 8.0, 5.0, 1.0, 2.0], 65),
-        ],
-        "Sort. The rank is percent / 100 of the count, rounded up, and ranks start at 1.",
-        {
-            "NumPy interpolates, and gives a time that never happened. trtexec "
-            "picks a real one.": np.percentile,
-            "Ranks start at 1 and indices at 0. Round the rank up, then subtract 1.": lambda t, p: (
-                sorted(t)[int(p * len(t) / 100)]
-            ),
-        },
-    ),
-    Exercise(
-        samples_per_second,
-        lambda: [given(32, 4.0), given(1, 0.5)],
-        "How many queries fit in 1,000 ms? How many samples are in each?",
-        {
-            "That is queries a second, which trtexec calls qps. Each query is a "
-            "whole batch.": lambda _, ms: 1000 / ms,
-            "That is samples a millisecond.": lambda batch, ms: batch / ms,
-        },
-    ),
-    Exercise(
-        median_compute_ms,
-        lambda: [
-            given(_summary(2.5, 1.75), called="a made-up summary"),
-            given(_summary(12.0, 10.5), called="another"),
-        ],
-        'Find the line with "GPU Compute Time: min", then split it at "median = ".',
-        {
-            "That is the Latency line's median, which includes the copies.": lambda log: float(
-                log.split("median = ")[1].split()[0]
-            ),
-            "That is the mean. The median is further along the line.": lambda log: float(
-                log.split("mean = ")[2].split()[0]
-            ),
-        },
-    ),
-]
+GPU_MS = Exercise(
+    gpu_ms,
+    lambda: [_timing_case(1000, 100), _timing_case(800, 150)],
+    "Record an event, enqueue the runs, record another, and wait for it. Then `time_since`.",
+    {
+        "end.synchronize() =>": "The GPU hasn't reached the second event yet. "
+        "Call its `.synchronize()` first.",
+        " / runs =>": "That is the time of all the runs. Divide by their number.",
+        "end.time_since => -end.time_since": "Ask the later event for the time since the earlier "
+        "one.",
+    },
+    ("gpu",),
+)
+PERCENTILE = Exercise(
+    percentile,
+    lambda: [
+        given([4.0, 1.0, 9.0, 2.0], 50),
+        given([4.0, 1.0, 9.0, 2.0], 90),
+        given([3.0, 8.0, 5.0, 1.0, 2.0], 65),
+    ],
+    "Sort. The rank is percent / 100 of the count, rounded up, and ranks start at 1.",
+    {
+        "sorted(times)[rank - 1] => np.percentile(times, percent)": "NumPy interpolates, and gives "
+        "a time that never happened. trtexec picks a real one.",
+        "rank - 1 => percent * len(times) // 100": "Ranks start at 1 and indices at 0. "
+        "Round the rank up, then subtract 1.",
+    },
+)
+SAMPLES_PER_SECOND = Exercise(
+    samples_per_second,
+    lambda: [given(32, 4.0), given(1, 0.5)],
+    "How many queries fit in 1,000 ms? How many samples are in each?",
+    {
+        "batch_size *  =>": "That is queries a second, which trtexec calls qps. "
+        "Each query is a whole batch.",
+        " * 1000 =>": "That is samples a millisecond.",
+    },
+)
+MEDIAN_COMPUTE_MS = Exercise(
+    median_compute_ms,
+    lambda: [
+        given(_summary(2.5, 1.75), called="a made-up summary"),
+        given(_summary(12.0, 10.5), called="another"),
+    ],
+    'Find the line with "GPU Compute Time: min", then split it at "median = ".',
+    {
+        "GPU Compute Time: min => Latency: min": "That is the Latency line's median, which "
+        "includes the copies.",
+        "median =  => mean = ": "That is the mean. The median is further along the line.",
+    },
+)

@@ -20,10 +20,8 @@ def histogram(
 ) -> Picture:
     """How often each value occurs, on a log scale, with a line at each mark."""
     listed = ", ".join(f"{name} at {number(value)}" for name, value in marks.items())
-    with drawing(f"{title}. A histogram of {label}, with {listed}.", 2.9, source, fit) as (
-        figure,
-        picture,
-    ):
+    alt = f"{title}. A histogram of {label}, with {listed}."
+    with drawing(alt, 2.9, source, fit) as (figure, picture):
         axes = figure.subplots()
         axes.stairs(*np.histogram(values, 100), fill=True, color="#B8C0C8")
         log_scale(axes, "y")
