@@ -1,0 +1,137 @@
+"""TensorRT's messages: what each means, its cure, and the lesson that meets it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from IPython.display import Markdown
+
+
+@dataclass(frozen=True)
+class KnownError:
+    fragments: tuple[str, ...]
+    """As TensorRT spells them. Versions differ, so any one of them marks the message."""
+    meaning: str
+    cure: str
+    lesson: str
+
+
+INDEX = (
+    KnownError(
+        ("Plugin not found", "No importer registered", "could not find plugin"),
+        "An operator is not supported.",
+        "Write it with ones that are, or load a plugin for it.",
+        "01_onnx_import",
+    ),
+    KnownError(
+        ("has no runners",),
+        "This edition has no kernel for an operator.",
+        "Use another edition, or run that part of the model outside the engine.",
+        "12_testing_conversions",
+    ),
+    KnownError(
+        ("Failed to open file",),
+        "While parsing: the external weights were left behind.",
+        "Keep them beside the model, and parse it from its path.",
+        "01_onnx_import",
+    ),
+    KnownError(
+        ("INT64 weights",),
+        "Before TensorRT 10, INT64 is cast down to INT32.",
+        "Nothing, unless a value needs more than 32 bits.",
+        "01_onnx_import",
+    ),
+    KnownError(
+        ("'NoneType' object has no attribute",),
+        "An earlier call failed, and returned None.",
+        "Read what TensorRT logged just before.",
+        "03_serialization",
+    ),
+    KnownError(
+        ("magicTag", "blobSize", "blob size"),
+        "The file is not a plan, is cut short, or is another edition's.",
+        "Ask `trtlab inspect` what it is. Copy or build it again.",
+        "03_serialization",
+    ),
+    KnownError(
+        ("Version tag", "not compatible with this version", "incompatible device"),
+        "The plan is for another version or another GPU.",
+        "Build it again where it will run.",
+        "03_serialization",
+    ),
+    KnownError(
+        ("Cannot deserialize plugin",),
+        "The plan uses a plugin that this process hasn't loaded.",
+        "First call `init_libnvinfer_plugins`, or load the plugin's library.",
+        "03_serialization",
+    ),
+    KnownError(
+        ("no optimization profile has been defined",),
+        "A dynamic input has no min, opt and max.",
+        "Add a profile: `--minShapes`, `--optShapes` and `--maxShapes`.",
+        "06_dynamic_batching",
+    ),
+    KnownError(
+        ("Automatically overriding shape",),
+        "You are timing a size of 1.",
+        "Pass `--shapes`.",
+        "06_dynamic_batching",
+    ),
+    KnownError(
+        ("Could not find any implementation",),
+        "No kernel suits a layer: often, the workspace is too small.",
+        "Raise the workspace limit, or lower the largest shape. If not, try a later TensorRT.",
+        "06_dynamic_batching",
+    ),
+    KnownError(
+        ("does not satisfy any optimization profile",),
+        "The shape is outside every profile.",
+        "Pad or split the input, or build with a wider profile.",
+        "07_profile_generation",
+    ),
+    KnownError(
+        ("Non-zero zero point", "only supports symmetric quantization"),
+        "The model was quantized asymmetrically.",
+        "Quantize the FP32 model again, symmetrically, to int8.",
+        "08_quantization_math",
+    ),
+    KnownError(
+        ("does not support UINT8", "UINT8 zero_point"),
+        "The graph has uint8 inside it, as ONNX Runtime's quantizer can leave.",
+        "Quantize to int8. Use uint8 only for an input or output, next to a Cast.",
+        "08_quantization_math",
+    ),
+    KnownError(
+        ("Missing scale and zero-point",),
+        "A tensor is not in the calibration cache, so its layers stay in float.",
+        "Compare the names with `trtlab cache FILE --onnx=MODEL`, and calibrate this model.",
+        "09_calibration_cache",
+    ),
+    KnownError(
+        (),
+        "An activation is over 65,504.",
+        "Keep those layers in FP32: `trtlab build --fp16 --data` finds them.",
+        "11_precision",
+    ),
+)
+FRAGMENTS = tuple(fragment for known in INDEX for fragment in known.fragments)
+
+
+def look_up(messages: Iterable[str]) -> list[KnownError]:
+    """The entries that explain any of these messages, each once."""
+    text = "\n".join(messages)
+    return [known for known in INDEX if any(fragment in text for fragment in known.fragments)]
+
+
+def error_table() -> "Markdown":
+    """The index as a table for a notebook, with links to the lessons beside it."""
+    from IPython.display import Markdown
+
+    rows = ["| The message has | It usually means | What to do | Lesson |", "|:--|:--|:--|:--|"]
+    for known in INDEX:
+        signs = ", ".join(f"`{fragment}`" for fragment in known.fragments)
+        signs = signs or "no message, but NaN or nonsense in FP16"
+        link = f"[{known.lesson[:2]}]({known.lesson}.ipynb)"
+        rows.append(f"| {signs} | {known.meaning} | {known.cure} | {link} |")
+    return Markdown("\n".join(rows))
