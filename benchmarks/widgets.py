@@ -1,10 +1,13 @@
-"""From a control's change to the new picture being ready to send, for the batch widgets."""
+"""From a control's change to the new picture being ready to send, for the batch and profile widgets."""
 
 import statistics
 import time
 
+from benchmarks.common import median_ms
 from trtlab.lessons.batching.figures import batch_panel
 from trtlab.lessons.precision.figures import precision_panel
+from trtlab.lessons.profiles.figures import routing_panel, waste_panel
+from trtlab.lessons.profiles.traffic import profile_per_shape
 from trtlab.lessons.running.figures import digit_panel
 from trtlab.zoo.digit_engines import PRECISIONS
 from trtlab.zoo.digit_sweeps import digit_runs
@@ -23,3 +26,10 @@ if __name__ == "__main__":
         print(
             f"{make.__name__}: median {statistics.median(times):.0f} ms, worst {max(times):.0f} ms"
         )
+    seen = [{"x": (1 + n % 64, 3, 32 + n, 32 + 2 * n)} for n in range(200)]
+    makers = {
+        "waste_panel": lambda: waste_panel(seen),
+        "routing_panel": lambda: routing_panel({"each": profile_per_shape(seen)}, seen),
+    }
+    for name, maker in makers.items():
+        print(f"{name}, made and drawn for 200 shapes: {median_ms(maker, 5):.0f} ms")

@@ -30,7 +30,7 @@ def still(outputs: Outputs) -> Outputs:
     for output in outputs:
         data = dict(output.get("data", {}))
         data.pop(WIDGET, None)
-        if data == {"text/plain": ""}:  # where a progress bar stood
+        if data.get("text/plain") == "":  # where a progress bar stood, or a widget sleeps
             continue
         if "image/png" in data:
             data = {"image/png": _shrink(data["image/png"]), "text/plain": data["text/plain"]}

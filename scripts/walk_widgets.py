@@ -36,4 +36,4 @@ def walk_every_panel() -> None:
         make(panel, *arguments, **controls)
         walk(panel)
 
-    Panel.__init__, Panel._on_change = make_and_walk, lambda panel, _: panel._show()
+    Panel.__init__, Panel._on_change = make_and_walk, lambda panel, _: panel._redraw()

@@ -72,7 +72,7 @@ diagrams.flow(
     {
         "ONNX model": "layers and weights, in a portable file",
         "network": "TensorRT's own copy of them",
-        "plan": "compiled for one GPU, as bytes",
+        "plan": "compiled for your GPU, as bytes",
         "engine": "the plan, loaded onto the GPU",
         "answer": "ten logits for each digit",
     },
@@ -106,9 +106,9 @@ print(f"{right} of {len(test.labels)} digits read correctly")
 # %% [markdown]
 # ## How exercises work
 #
-# Replace the `...` with your code and run the cell. The checker tries your function on several
-# cases, and if it knows your mistake, it tells you which one you made. Try getting this one wrong
-# first: return `logits.max(axis=1)`.
+# Replace the `...` with your code and run the cell. The checker tries your function on many
+# cases and shows you the simplest that fails. If it knows your mistake, it tells you which one you
+# made. Try getting this one wrong first: return `logits.max(axis=1)`.
 
 
 # %%
@@ -120,8 +120,8 @@ def best_digits(logits: np.ndarray) -> np.ndarray:
 exercise("start.best_digits").check(best_digits)
 
 # %% [markdown]
-# Every exercise has a hint and a solution. No later cell depends on your answer, so you can
-# always move on.
+# Under a "Not yet", you can unfold a hint, and under that the solution. You can also ask for either
+# before you try. No later cell depends on your answer, so you can always move on.
 
 # %%
 exercise("start.best_digits").hint()
@@ -170,7 +170,8 @@ exercise("start.accuracy").check(accuracy)
 #
 # Your progress is saved in `progress.json`, beside the lessons. Run this cell again at any time
 # to bring the marks up to date. Each lesson runs on its own, so you can also jump to the one that
-# you need today.
+# you need today. When you come back another day, start from a lesson's first cell: Jupyter keeps
+# what your cells printed, but forgets their variables.
 
 # %%
 course_map()
@@ -178,7 +179,7 @@ course_map()
 # %% [markdown]
 # ## Key points
 #
-# - TensorRT turns a model into a plan for one GPU, and loads the plan as an engine.
+# - TensorRT turns a model into a plan for your GPU, and loads the plan as an engine.
 # - Every result says where it came from: live, from the CPU, or recorded.
 # - An exercise has `.check(...)`, `.hint()` and `.solution()`.
 

@@ -36,7 +36,7 @@ print(trtlab.describe(model))
 #
 # - The **producer** is the program that wrote the file. Mention it when you ask for help.
 # - The **opset** is the version of ONNX's operator definitions. Each TensorRT reads opsets up to
-#   some limit (17 for version 8.6), so a model from a much newer exporter may not parse.
+#   some limit (17 for version 8.6), so a model from a much newer exporter may be refused, or misread.
 # - `[batch]` is a **dynamic** axis: it has a name in place of a size.
 #
 # ## Parse it
@@ -67,7 +67,7 @@ print("input:", network.get_input(0).name, network.get_input(0).shape)
 # editions: which module to import, the one logger that a process must share, and a flag
 # (`STRONGLY_TYPED`, "obey the graph's types", from version 10; `EXPLICIT_BATCH` before it).
 
-# %%
+# %% tags=["words-vary"]
 # %%needs builder
 nodes = [node.name for node in model.graph.node]
 layers = [network.get_layer(i) for i in range(network.num_layers)]
@@ -151,7 +151,7 @@ exercise("parsing.frozen").check(frozen)
 # raise an exception. TensorRT reports nearly every failure by returning `False` or `None`, and
 # logging.
 
-# %%
+# %% tags=["words-vary"]
 # %%needs builder
 custom = props.squared_relu()
 network = builder.create_network(trtlab.network_flags())
@@ -232,14 +232,18 @@ def parses(file: str) -> bool:
 assert not parses(str(path))
 
 # %% [markdown]
-# The cure is to put the file back, and to use `parse_from_file`. Plain `parse` gets only bytes,
-# and so can't know which folder to look in.
+# The cure is to put the file back beside the model. `parse_from_file` looks for it there. Plain
+# `parse` gets only bytes, so tell it where they came from, with `path=`.
 
 # %%
 # %%needs builder
 (folder / "digits.data").write_bytes((folder / "left behind").read_bytes())
 assert parses(str(path))
-print("With its weights beside it, it parses.")
+
+network = builder.create_network(trtlab.network_flags())
+parser = trt.OnnxParser(network, logger)
+assert parser.parse(path.read_bytes(), path=str(path))
+print("With its weights beside it, it parses both ways.")
 
 # %% [markdown]
 # ## Key points
@@ -252,4 +256,5 @@ print("With its weights beside it, it parses.")
 
 # %% [markdown]
 # Previous: [00 Start here](00_start_here.ipynb) ·
-# Next: [02 Build and run](02_build_and_run.ipynb)
+# Next: [02 Build and run](02_build_and_run.ipynb) ·
+# [Course map](00_start_here.ipynb)

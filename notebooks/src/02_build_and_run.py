@@ -98,10 +98,15 @@ diagrams.flow(
 # First load the plan. A **runtime** turns it into an **engine**, which holds the weights and
 # kernels. An **execution context** holds what one run needs, such as room for the tensors between
 # layers.
+#
+# CUDA has a *context* of its own: a process's share of the GPU. Many guides make one with `import
+# pycuda.autoinit`. **Don't.** That makes a second context, beside the **primary** one that PyTorch
+# and most other libraries share, and what belongs to one is foreign to the other. Sooner or later
+# you get `invalid resource handle` or `invalid device context`. `autoprimaryctx` joins the primary.
 
 # %%
 # %%needs gpu
-import pycuda.autoprimaryctx  # noqa: F401 (importing it joins the CUDA context that TensorRT uses)
+import pycuda.autoprimaryctx  # noqa: F401 (importing it is enough)
 import pycuda.driver as cuda
 
 runtime = trt.Runtime(logger)
@@ -213,7 +218,7 @@ exercise("running.infer").check(infer)
 expected = trtlab.Reference(model)(test.images[:1])["logits"]
 print("ONNX Runtime reads a", expected.argmax())
 
-# %%
+# %% tags=["words-vary"]
 # %%needs gpu
 print("TensorRT:    ", np.array2string(logits[0, :5], precision=4))
 print("ONNX Runtime:", np.array2string(expected[0, :5], precision=4))
@@ -241,13 +246,14 @@ exercise("running.largest_error").check(largest_error)
 # **Predict:** there were 12 nodes. Will each `Relu` still be a layer of its own? The engine's
 # **inspector** can tell us.
 
-# %%
+# %% tags=["words-vary"]
 # %%needs gpu
 nodes = [node.name for node in model.graph.node]
 layers = engine_layers(trtlab.Plan(bytes(plan)))  # by create_engine_inspector()
 working = [(j, layer) for j, layer in enumerate(layers) if "Reformat" not in layer.name]
 links = [(i, j) for i, node in enumerate(nodes) for j, layer in working if node in layer.details]
-assert any("conv2" in x.details and "relu2" in x.details for x in layers)
+assert layers  # how many there are is the builder's choice
+print(len(nodes), "nodes became", len(working), "layers, not counting those that only rearrange")
 diagrams.side_by_side(
     "Lines that meet are layers that were fused",
     {"ONNX nodes": nodes, "engine layers": [layer.name for layer in layers]},
@@ -255,16 +261,17 @@ diagrams.side_by_side(
 )
 
 # %% [markdown]
-# A convolution and its ReLU have been **fused** into one kernel, so the tensor between them is
-# never written to memory. You may also see layers that you didn't ask for, which rearrange a
-# tensor into the layout that the next kernel likes.
+# Nearly always, a convolution and its ReLU are **fused** into one kernel, so the tensor between
+# them is never written to memory. What else is fused depends on the GPU and the edition. You may
+# also see layers that you didn't ask for, which rearrange a tensor into the layout that the next
+# kernel likes.
 #
 # ## The short way
 #
 # You have now written all that `trtlab.build` and `trtlab.Runner` do, apart from checking your
-# inputs and keeping plans on disk. Run `trtlab.Runner??` in a cell to read the source. Here they
-# read the 5 that we forgot to upload, and then turn away an input of the wrong type, which a bare
-# engine would have read as nonsense.
+# inputs and keeping plans on disk. Run `trtlab.build??` or `trtlab.Runner??` in a cell to read
+# the source. Here they read the 5 that we forgot to upload, and then turn away an input of the wrong
+# type, which a bare engine would have read as nonsense.
 
 # %%
 # %%needs gpu

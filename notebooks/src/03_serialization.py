@@ -34,7 +34,7 @@ diagrams.flow(
     "Build once, load many times",
     {
         "ONNX model": "portable: keep this one",
-        "build": "slow: once for each GPU and version",
+        "build": "slow: by default, once for each kind of GPU and version",
         "plan file": "weights and compiled kernels",
         "load": "quick: at every start",
     },
@@ -148,8 +148,8 @@ charts.bars("Building twice", {"empty cache": cold_s, "filled cache": warm_s}, "
 # %% [markdown]
 # To keep one between runs, give `trtlab build` the flag `--timingCacheFile`.
 #
-# TensorRT-RTX times no tactics, so there the cache does nothing, and a warning says so. It
-# compiles its kernels when you make a context, and keeps them in a **runtime cache** instead.
+# TensorRT-RTX times no tactics, so there the cache does nothing. It compiles its kernels when
+# you make a context, and keeps them in a **runtime cache** instead.
 
 
 # %%
@@ -198,8 +198,10 @@ for fault, data in broken.items():
 # | `version tag`, `not compatible with this version` | another TensorRT version | build again with this one |
 # | `incompatible device`, `compute` | another kind of GPU | build again on this one |
 #
-# By default, a plan belongs to one version of TensorRT and one kind of GPU. TensorRT-RTX's plans
-# can move between the GPUs that it supports.
+# By default, a plan belongs to one version of TensorRT and one kind of GPU. You can ask the
+# builder for more, at some cost in size or speed: the flag `VERSION_COMPATIBLE` lets later releases
+# load it, and `config.hardware_compatibility_level` opens it to other GPUs, from Ampere on.
+# TensorRT-RTX's plans move between the GPUs that it supports without being asked.
 
 # %% [markdown]
 # ### Exercise: fail where the fault is
@@ -221,7 +223,7 @@ exercise("plans.load_engine").check(load_engine)
 # (its *profile*, in the words of lesson 06), and a **checksum**: a short fingerprint of the
 # plan's bytes.
 
-# %%
+# %% tags=["words-vary"]
 # %%needs builder
 saved = folder / "saved.plan"
 trtlab.build(model, settings=trtlab.Settings(optimization_level=1)).save(saved)
@@ -232,7 +234,7 @@ print("checksum  ", json.loads(Path(f"{saved}.json").read_text())["sha256"])
 # With that file, an error can name its cause. First we pretend that the plan came from an old
 # server, and then we cut it short.
 
-# %%
+# %% tags=["words-vary"]
 # %%needs builder
 from dataclasses import replace
 

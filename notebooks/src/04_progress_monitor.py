@@ -45,7 +45,8 @@ diagrams.flow(
 # ## Write a monitor
 #
 # A build is a tree of **phases**, each made of **steps**. To hear of them, subclass
-# `IProgressMonitor` and put an instance in the config.
+# `IProgressMonitor` and put an instance in the config. The builder waits for each call to return,
+# and may make thousands, so a slow method slows the whole build. Ours only take notes.
 
 # %%
 # %%needs progress
@@ -68,7 +69,7 @@ class Recorder(trt.IProgressMonitor):
         self.events.append((time.perf_counter(), "finish", name))
 
 
-# %%
+# %% tags=["words-vary"]
 # %%needs progress
 def build_with(monitor: "trt.IProgressMonitor") -> "trt.IHostMemory | None":
     parsed = parse(model)  # the three calls of lesson 01
@@ -112,7 +113,7 @@ exercise("progress.depth").check(depth)
 # **Predict:** do the phases take about equal time, so that counting them would make a fair
 # progress bar?
 
-# %%
+# %% tags=["words-vary"]
 # %%needs progress
 zero, started, spans = recorder.events[0][0], {}, []
 for moment, kind, name in recorder.events:
@@ -167,7 +168,7 @@ def profiles_for(count: int) -> list[dict]:
 
 print(*profiles_for(2), sep="\n")
 
-# %%
+# %% tags=["words-vary"]
 # %%needs progress
 bars, frames = Bars(), []
 
@@ -187,12 +188,12 @@ print(max(frames, key=lambda frame: frame.count("\n")))
 # %% [markdown]
 # ## Cancel
 #
-# The only way to stop a build is to return `False` from `step_complete`.
+# To stop a build, return `False` from `step_complete`.
 #
 # **Predict:** this monitor only prints, and its author forgot the `return`. What happens?
 
 
-# %%
+# %% tags=["words-vary"]
 # %%needs progress
 class Forgetful(Recorder):
     def step_complete(self, name: str, step: int) -> None:
@@ -204,9 +205,11 @@ assert plan is None
 print("The result:", plan)
 
 # %% [markdown]
-# `None` counts as false, so it cancelled the build. Raising an exception is no substitute:
-# TensorRT calls you from C++, and swallows what you raise, even the `KeyboardInterrupt` of
-# Ctrl-C.
+# `None` counts as false, so it cancelled the build. An exception in `step_complete` cancels it too,
+# but never reaches your code: TensorRT calls you from C++, prints what you raised, and returns
+# `None`. So a typo there looks like a failed build. In the other two methods an exception is
+# printed, and the build goes on. That is why Ctrl-C, which raises one wherever Python happens to be,
+# is no reliable way to stop.
 
 # %% [markdown]
 # ### Exercise: a monitor that runs out of patience
@@ -255,7 +258,7 @@ assert job.progress.stopping
 # ## Key points
 #
 # - A monitor has three methods, and `step_complete` must return `True` to go on.
-# - Steps don't predict time. Show a clock.
+# - Steps don't predict time. Show a clock, and draw it from another thread: the builder waits for you.
 # - To cancel from outside, build on another thread and set a flag.
 # - A cancelled build returns `None`, like a failed one.
 

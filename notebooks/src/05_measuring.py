@@ -206,7 +206,7 @@ exercise("timing.samples_per_second").check(samples_per_second)
 # graph** records the launches once, and replays them all with one call.
 
 # %%
-# %%needs gpu
+# %%needs gpu cuda_graph
 medians = {}
 for label, graph in (("plain", False), ("CUDA graph", True)):
     one = trtlab.bench(runner, images[:1], duration_s=0.3, cuda_graph=graph)
@@ -226,7 +226,7 @@ charts.bars("One digit", medians, "median ms")
 # Give the context an `IProfiler`, and TensorRT reports each layer's time. It adds overhead, so
 # use it for shares and not for totals.
 
-# %%
+# %% tags=["words-vary"]
 # %%needs gpu
 by_layer = {name: ms for name, ms in time_layers(plan, images).items() if ms > 0}
 assert sum(by_layer.values()) > 0

@@ -82,6 +82,9 @@ assert plan is not None
 
 # %%
 # %%needs gpu
+import pycuda.autoprimaryctx  # noqa: F401 (as in lesson 02)
+import pycuda.driver as cuda
+
 runtime = trt.Runtime(trtlab.logger())
 engine = runtime.deserialize_cuda_engine(plan)
 context = engine.create_execution_context()
@@ -94,6 +97,35 @@ for batch in (1, 8, 64, 65):
 # %% [markdown]
 # No exception: just `False`, a line in the log, and a context that keeps the shape it had before.
 # Remember that.
+#
+# Now run it, with lesson 02's round trip. Only two things are new. The buffers are made once, for
+# the profile's max. And each run sets its shape, and copies only the rows that it uses.
+
+# %%
+# %%needs gpu
+stream = cuda.Stream()
+host = {
+    "image": cuda.pagelocked_zeros((64, 1, 28, 28), np.float32),
+    "logits": cuda.pagelocked_zeros((64, 10), np.float32),
+}
+device = {name: cuda.mem_alloc(array.nbytes) for name, array in host.items()}
+for name, memory in device.items():
+    assert context.set_tensor_address(name, int(memory))
+
+for batch in (3, 7):
+    assert context.set_input_shape("image", (batch, 1, 28, 28))
+    host["image"][:batch] = test.images[:batch]
+    cuda.memcpy_htod_async(device["image"], host["image"][:batch], stream)
+    assert context.execute_async_v3(stream.handle)
+    cuda.memcpy_dtoh_async(host["logits"][:batch], device["logits"], stream)
+    stream.synchronize()
+
+    digits = host["logits"][:batch].argmax(axis=1)
+    assert (digits == test.labels[:batch]).all()
+    print(f"a batch of {batch} reads", digits)
+
+# %% [markdown]
+# One engine, two batch sizes, and no new build. From here on, `trtlab.Runner` makes those calls.
 
 # %% [markdown]
 # ### Exercise: write a profile
@@ -234,7 +266,7 @@ figures.grid("GPU compute", table, "profile: min-opt-max", "batch that ran", "ms
 
 # %% [markdown]
 # Read down each column. An engine is at its best near its opt, and can be much slower far from
-# it, so opt does matter. The width of the range hardly does: compare 1-32-64 with 32-32-32. (With
+# it, so opt does matter. The width of the range seldom does: compare 1-32-64 with 32-32-32. (With
 # TensorRT-RTX, which compiles kernels for the shapes that really arrive, opt matters much less.)
 #
 # That user also tried a larger workspace. The limit is a ceiling and not a speed dial: too low,
@@ -242,15 +274,18 @@ figures.grid("GPU compute", table, "profile: min-opt-max", "batch that ran", "ms
 # MiB, 1,024 MiB and no limit, and print what a context really takes for its tensors and scratch
 # space, its **working memory**.
 
-# %%
+# %% tags=["words-vary"]
 # %%needs gpu
 shapes = (1, 128), (32, 128), (64, 128)
-with trtlab.expect_error():
-    encoder_plan(*shapes, settings=trtlab.Settings(workspace_mib=1, optimization_level=1))
-
-for limit in (1024, None):
+for limit in (1, 1024, None):
     settings = trtlab.Settings(workspace_mib=limit, optimization_level=1)
-    with trtlab.Runner(encoder_plan(*shapes, settings=settings)) as runner:
+    try:
+        limited = encoder_plan(*shapes, settings=settings)
+    except trtlab.TrtlabError as error:
+        assert limit == 1, error
+        print(f"limit {limit}: {error}\n")
+        continue
+    with trtlab.Runner(limited) as runner:
         ms = trtlab.bench(runner, tokens(32, 128), duration_s=0.2).summary("compute").median
         used_mib = working_memory_bytes(runner.engine) / 2**20
     print(f"limit {limit or 'none'}: {ms:.2f} ms, with {used_mib:.0f} MiB of working memory")

@@ -35,14 +35,16 @@ trtlab.begin("07_profile_generation")
 # ## Collect the shapes
 #
 # Our model adds up the squares in each row of a matrix of any size. An **input function** yields
-# examples of what it will be given. We keep only their shapes.
+# examples of what it will be given. We keep only their shapes. Once you have been through the
+# lesson, come back and put in shapes of your own, with any number of axes.
 
 # %% tags=["nbval-check-output"]
-model = props.row_scorer()
+shapes = [(2, 4), (3, 9), (64, 128), (3, 9)]
+model = props.row_scorer(axes=len(shapes[0]))
 
 
 def input_function() -> Iterator[dict[str, np.ndarray]]:
-    for shape in [(2, 4), (3, 9), (64, 128), (3, 9)]:
+    for shape in shapes:
         yield {"x": np.ones(shape, np.float32)}
 
 
@@ -126,9 +128,9 @@ exercise("profiles.add_profiles").check(add_profiles)
 # ## Choose at run time
 #
 # TensorRT does not pick a profile for you. A context starts on profile 0, and stays there until
-# you move it. **Predict:** does it object to a shape that belongs to profile 1?
+# you move it. **Predict:** does it object to a shape that belongs to another profile?
 
-# %%
+# %% tags=["words-vary"]
 # %%needs gpu
 import pycuda.autoprimaryctx  # noqa: F401 (joins TensorRT's CUDA context, as in lesson 02)
 import pycuda.driver as cuda
@@ -138,18 +140,18 @@ engine = runtime.deserialize_cuda_engine(plan)
 context, stream = engine.create_execution_context(), cuda.Stream()
 
 allowed = engine.get_tensor_profile_shape("x", context.active_optimization_profile)
+last, shape = len(exact) - 1, exact[-1]["x"].opt
 print("profile 0 allows", allowed[0], "to", allowed[2])
-print("set_input_shape((3, 9)) there returns", context.set_input_shape("x", (3, 9)))
+print(f"set_input_shape({shape}) there returns", context.set_input_shape("x", shape))
 
-assert context.set_optimization_profile_async(1, stream.handle)
-assert context.set_input_shape("x", (3, 9))
+assert context.set_optimization_profile_async(last, stream.handle)
+assert context.set_input_shape("x", shape)
 stream.synchronize()
-assert tuple(context.get_tensor_shape("score")) == (3,)
-print("on profile 1, the output's shape is", context.get_tensor_shape("score"))
+print(f"on profile {last}, the output's shape is", context.get_tensor_shape("score"))
 
 # %% [markdown]
-# Notice that `set_input_shape` may return `True` on the wrong profile. It is content if *some*
-# profile takes the shape, so it is no test of whether you have chosen the right one.
+# Notice that `set_input_shape` may return `True` on the wrong profile. Some editions are content
+# if *any* profile takes the shape, so it is no test of whether you have chosen the right one.
 # `trtlab.Runner` asks the engine for its profiles, with `get_tensor_profile_shape`, and makes
 # that choice for each input. Switching has a cost, so a busy server keeps one context for each
 # profile.
@@ -159,7 +161,7 @@ print("on profile 1, the output's shape is", context.get_tensor_shape("score"))
 runner = trtlab.Runner(trtlab.Plan(bytes(plan)))
 for feed in input_function():
     score = runner(feed)["score"]
-    assert np.allclose(score, (feed["x"] ** 2).sum(axis=1))
+    assert np.allclose(score, (feed["x"] ** 2).sum(axis=-1))
     print(feed["x"].shape, "ran on profile", runner.profile)
 
 # %% [markdown]
@@ -167,8 +169,9 @@ for feed in input_function():
 
 # %%
 # %%needs gpu
+rows, *rest = max(shapes)
 with trtlab.expect_error():
-    runner(np.ones((4, 9), np.float32))
+    runner(np.ones((rows + 1, *rest), np.float32))
 runner.close()
 
 # %% [markdown]
@@ -228,7 +231,7 @@ Table(["batches of 1, 32 and 256", "plans (MiB)", "GPU memory (MiB)"], rows)
 # Real traffic has too many shapes for one profile each, and is too spread out for one range. In
 # between, choose *k* ranges. We count a request's **waste** as the elements by which it falls
 # short of its profile's max, order the shapes by size, and cut them into the *k* runs that waste
-# least.
+# least. We make up 200 requests here; a list of your own does as well.
 
 # %%
 random = np.random.default_rng(0)

@@ -91,7 +91,7 @@ inside = activations(trtlab.DIGIT_MODEL, images)
 figures.range_panel(inside["relu2_out"])
 
 # %% [markdown]
-# Slide until the black dot is at its lowest, and see how much of the histogram is then shaded. A
+# Slide until the dot is at its lowest, and see how much of the histogram is then shaded. A
 # wide range makes every step coarse, to spare a few large values, so the least error comes from
 # clipping a little. But the curve is lopsided: too narrow costs far more than too wide. Lesson 10
 # chooses a range for every tensor.
@@ -218,7 +218,7 @@ print("ours:", quantize(below, max_range=1).min())
 # The third input of each node is the **zero point**: the integer that stands for 0.0. Other
 # runtimes shift it, to use all 256 values on a positive tensor. Hand such a model to TensorRT:
 
-# %%
+# %% tags=["words-vary"]
 # %%needs builder
 parse(qdq)  # the three calls of lesson 01
 with trtlab.expect_error():

@@ -103,7 +103,7 @@ Table(["largest pixel", "TensorRT wrote", "127 x scale", "1 / scale"], rows)
 # scale.**
 #
 # Here is what believing the other one costs. With a range of 127.5, one step is about 1, the
-# whole distance from white to black:
+# whole distance from paper to ink:
 
 # %%
 pixels = trtlab.load_digits("calibration").images[:50]
@@ -218,6 +218,9 @@ exercise("cache.unusable").check(unusable)
 # Upload one of yours: TensorRT's, or ONNX Runtime's `calibration.cache` or `calibration.json`.
 # Those two store the range itself, in decimal, so don't multiply them by 127. To check its names
 # too, give your model's path as `model=`.
+#
+# A cache may be up to 64 MiB. A Jupyter that `trtlab start` didn't open drops any upload over 10
+# MiB: there, put `trtlab.read_cache(path)` in place of our cache.
 
 # %%
 figures.cache_panel(caches["entropy"], model=None)

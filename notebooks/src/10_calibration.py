@@ -148,26 +148,29 @@ exercise("calibration.divergence").check(divergence)
 figures.threshold_panel(histograms)
 
 # %% [markdown]
-# They agree on the image, which has no thin tail to cut: many pixels are fully black.
+# They agree on the image, which has no thin tail to cut: many pixels are solid ink.
 #
 # `trtlab.calibrate` does this for every tensor, a few layers at a time, and gives a cache like
 # those of lesson 09. It leaves out a tensor that holds infinity, as a transformer's mask may: no
-# range could cover it.
+# range could cover it. And it gives a MaxPool's output the range of its *input*, so that the two
+# share a scale, as in lesson 09. That is why `pool1_out` has one entropy cut in the widget above,
+# and another in the cache.
 
 # %% tags=["nbval-check-output"]
 ours = trtlab.calibrate(model, calibration.images, "entropy")
 ours.save(folder / "digits.cache")
 print(len(ours.ranges), "tensors, and the image's range is", round(ours.ranges["image"], 1))
+print("pool1_out has relu2_out's range:", ours.ranges["pool1_out"] == ours.ranges["relu2_out"])
 
 # %% [markdown]
 # ## TensorRT's own calibrator
 #
-# Up to version 10, the builder can calibrate for you, and you will meet this in much existing
-# code. You write a class that hands it batches in GPU memory.
+# Up to version 10, the builder can calibrate for you. That way has been deprecated since 10.1, but
+# you will meet it in much existing code. You write a class that hands it batches in GPU memory.
 
 # %%
 # %%needs gpu calibrator
-import pycuda.autoprimaryctx  # noqa: F401 (joins TensorRT's CUDA context, as in lesson 02)
+import pycuda.autoprimaryctx  # noqa: F401 (as in lesson 02)
 import pycuda.driver as cuda
 
 trt = trtlab.tensorrt()
@@ -251,8 +254,25 @@ assert calibrator.served == 0 and top1 > 0.97
 print(f"{calibrator.served} batches asked for, and {top1:.1%} of the test digits read correctly")
 
 # %% [markdown]
-# None. Given a cache, TensorRT never looks at your data. That saves time, and is also a trap, as
-# you will see.
+# None. Given a cache that it accepts, TensorRT never looks at your data. That saves time, and is
+# also a trap, as you will see. What decides is the cache's first line:
+
+# %%
+# %%needs gpu calibrator
+header, _, scales = (folder / "digits.cache").read_text().partition("\n")
+others = {
+    "another version": "TRT-7203-EntropyCalibration2",
+    "another algorithm": header.replace("EntropyCalibration2", "MinMaxCalibration"),
+}
+for label, other in others.items():
+    calibrator = Calibrator(cache=f"{other}\n{scales}".encode())
+    with listening():
+        assert build_calibrated(calibrator) is not None
+    print(f"a cache from {label}: {calibrator.served} batches asked for")
+
+# %% [markdown]
+# TensorRT skips a cache from another version or another algorithm, and calibrates afresh. So an
+# upgrade can change your ranges though no file of yours changed.
 
 # %% [markdown]
 # ### Exercise: set up the config
@@ -355,7 +375,7 @@ print("you meant:", *(f"{value:.3g}" for value in pixels))
 print("it reads: ", *(f"{value:.3g}" for value in pixels.view(np.float32)))
 
 # %% [markdown]
-# The fifth is the **stale cache**. You saw that TensorRT asks for no data when it has a cache. So
+# The fifth is the **stale cache**. You saw that TensorRT asks for no data when it accepts a cache. So
 # after retraining, the old file is still used, since the names still match. To stand in for
 # retraining, we make one layer 30 times louder and the next 30 times quieter, which leaves the
 # FP32 answers as they were.
@@ -376,7 +396,8 @@ Table(columns, rows, "ONNX Runtime, CPU")
 #
 # - Calibrate on a few hundred varied inputs, prepared exactly as in production.
 # - Min-max clips nothing, percentile clips a fixed share, and entropy keeps the shape. Try each.
-# - A cache overrides your data. Delete it when the model or the preprocessing changes.
+# - A cache of the same version and algorithm overrides your data. Delete it when the model or the
+#   preprocessing changes.
 # - In a terminal: `trtlab calibrate --onnx=M --data=D --output=C`, then `trtlab build --onnx=M
 #   --int8 --fp16 --calib=C`. `D` may be a folder of pictures, and `--fp16` is for the layers that
 #   aren't quantized.

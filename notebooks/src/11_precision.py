@@ -80,18 +80,21 @@ exercise("precision.top_k").check(top_k)
 # what each layer reads and writes. We build for one batch size, since TensorRT 8.6 will say only
 # then.
 
-# %%
+# %% tags=["words-vary"]
 # %%needs gpu int8
 quick = trtlab.Settings(optimization_level=1)
 plan = trtlab.build(digit_model("int8"), {"image": (256, 1, 28, 28)}, settings=quick, watch=Bars())
 layers = engine_layers(plan)
 
-assert sum(layer.reads == "int8" for layer in layers) >= 4
+with trtlab.Runner(plan) as runner:
+    assert (runner(test.images[:256])["logits"].argmax(axis=1) == test.labels[:256]).mean() > 0.97
+print(sum(layer.reads == "int8" for layer in layers), "of", len(layers), "layers read int8")
 Table(["layer", "reads", "writes"], [[short(x.name, 64), x.reads, x.writes] for x in layers])
 
 # %% [markdown]
-# The Q/DQ nodes have been fused into their neighbours, and the data stays in int8 from one layer
-# to the next. A return to float in the middle would be the first place to look for lost speed.
+# Where all went well, the Q/DQ nodes have been fused into their neighbours, and the data stays in
+# int8 from one layer to the next. That is the builder's choice, and differs between GPUs. A return
+# to float in the middle is the first place to look for lost speed.
 #
 # ## What changed?
 #
@@ -191,12 +194,17 @@ assert tell(reference.source, reference(sample)["logits"]) < 25
 # value over the limit becomes infinity, and the next layer turns infinity minus infinity into
 # NaN. Which of the two does the GPU side with?
 
-# %%
+# %% tags=["words-vary"]
 # %%needs gpu
-with trtlab.Runner(build_for_digits(half, Bars())) as runner:
-    assert tell(runner.source, runner(sample)["logits"]) < 25
+plan = build_for_digits(half, Bars())
+assert plan.origin.precision == "fp16"
+with trtlab.Runner(plan) as runner:
+    tell(runner.source, runner(sample)["logits"])
 
 # %% [markdown]
+# The GPU overflows too, unless its builder happened to keep those very tensors in FP32. That would
+# be luck, and could end with the next build.
+#
 # NaN spreads, so the output can't tell you where it began. Look at the *FP32* activations, for
 # any that FP16 could not hold.
 
@@ -242,7 +250,7 @@ cured = trtlab.to_fp16(loud, samples=trtlab.load_digits("calibration").images)
 for node, reason in kept_in_fp32(cured).items():
     print(f"{node}: {reason}")
 
-# %%
+# %% tags=["words-vary"]
 # %%needs gpu
 with trtlab.Runner(build_for_digits(cured, Bars())) as runner:
     logits = runner(sample)["logits"]
@@ -256,7 +264,8 @@ assert tell(runner.source, logits) >= 48
 #
 # If you call the builder yourself, know that TensorRT 8.6, and 10 without `STRONGLY_TYPED`, take
 # casts as hints. Set `layer.precision = trt.float32` on each layer of the island, and the flag
-# `OBEY_PRECISION_CONSTRAINTS`. `trtlab.build` does that where it is needed.
+# `OBEY_PRECISION_CONSTRAINTS`. `trtlab.build` does that where it is needed. From version 10 on,
+# prefer `STRONGLY_TYPED`: version 11 has neither of those two.
 
 # %% [markdown]
 # ## The 0.75 puzzle

@@ -97,19 +97,19 @@ def trial(
     claim: str, got: np.ndarray, expected: np.ndarray, rtol: float, atol: float = 0
 ) -> list[str]:
     result = trtlab.compare(got, expected, rtol=rtol, atol=atol)
-    assert np.isfinite(result.max_error)
+    assert result.max_error < 0.5  # each claim is about small differences
     return [claim, "holds" if result else "FAILS", f"{result.max_error:.2g}"]
 
 
 inner = ["nchw", "conv", "biased", "relu", "pooled", "output"]
 columns = ["claim", "verdict", "largest difference"]
 
-# %%
+# %% tags=["words-vary"]
 # %%needs gpu
 fp32 = run(model)["output"]
 watched = run(with_outputs(model, inner))  # calibrating means reading every inner tensor
 
-assert np.array_equal(run(model)["output"], fp32)
+trtlab.assert_close(fp32, native, rtol=0, atol=0.05)  # whatever the verdicts, it must be this near
 rows = [
     trial("1. FP32 equals native", fp32, native, rtol=0),
     trial("2. FP16 within rtol 0.001", run(trtlab.to_fp16(model))["output"], native, rtol=1e-3),
@@ -137,7 +137,7 @@ print(f"one int8 step is {1 / 127:.2%} of the range, and the tolerance is {1e-3:
 # and used wherever the builder happens to pick such a tactic. Try an ordinary matrix product. This
 # time we let the builder search for speed, with its TF32 flag set and then cleared:
 
-# %%
+# %% tags=["words-vary"]
 # %%needs gpu
 net, square = Sketch(), ("float32", [256, 256])
 net.add("MatMul", "input", net.noise(256, 256), name="output")
@@ -169,7 +169,7 @@ new_bias = np.zeros(6, np.float32)
 harder = classic(new_weights, new_bias)
 expected = trtlab.Reference(harder)(batch)["output"]
 
-# %%
+# %% tags=["words-vary"]
 # %%needs gpu
 got = {"FP32": run(harder)["output"], "FP16": run(trtlab.to_fp16(harder))["output"]}
 if not edition().insists_on_tf32:
@@ -207,7 +207,7 @@ atol = {"FP32 without TF32": 6 * 2**-24 * terms, "FP32": 6 * 2**-11 * terms}
 atol |= {"FP16": 6 * 2**-11 * terms, "INT8": from_inputs + from_weights}
 print({name: f"{value:.1e}" for name, value in atol.items()})
 
-# %%
+# %% tags=["words-vary"]
 # %%needs gpu
 for name, y in got.items():
     trtlab.assert_close(y, expected, rtol=0, atol=atol[name])

@@ -12,11 +12,11 @@
 # - leave with a map for old code, and an index of error messages
 
 # %%
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import onnx
-from IPython.display import display
 
 import trtlab
 from trtlab import exercise
@@ -25,9 +25,10 @@ from trtlab.lessons.deploying import (
     Table,
     diagrams,
     download_minilm,
-    precision_rows,
-    report_charts,
+    error_table,
+    finished,
     report_page,
+    show_findings,
     tokenize,
     verdict,
 )
@@ -58,6 +59,8 @@ diagrams.flow(
 # std=...)`, with the mean and std that the model was trained with.
 
 # %% tags=["nbval-check-output"]
+report = None  # what was found of the last model says nothing of this one
+
 model_path = trtlab.DIGIT_MODEL
 shapes = {"image": (256, 1, 28, 28)}
 test = trtlab.load_digits()
@@ -84,12 +87,13 @@ print(budget)
 # calibration data would flatter INT8.
 
 # %%
-quick = trtlab.Settings(optimization_level=1)
+quick, report = trtlab.Settings(optimization_level=1), None
 report = trtlab.study_model(
     model_path, shapes, data, labels, budget=budget, settings=quick, watch=Bars()
 )
-assert any(row.failure is None for row in report.rows)
-display(precision_rows(report), *report_charts(report), verdict(report))
+show_findings(report)
+if model_path == trtlab.DIGIT_MODEL:  # ours must work; yours may be refused, and then it says why
+    assert [row.failure for row in report.rows] == [None] * 3
 
 # %% [markdown]
 # Read the table first. Beside the relative error stands what a user would notice: the share of
@@ -107,16 +111,14 @@ display(precision_rows(report), *report_charts(report), verdict(report))
 # On a GPU, watch the choice move as the latency budget tightens:
 
 # %%
-# %%needs gpu
-from dataclasses import replace
-
-fastest_ms = min(point.p99_ms for row in report.rows for point in row.points)
+times_ms = [point.p99_ms for row in finished(report).rows for point in row.points]
 rows = []
-for limit_ms in (100 * fastest_ms, 1.5 * fastest_ms, 0.5 * fastest_ms):
+for factor in (100, 1.5, 0.5) if times_ms else ():
+    limit_ms = factor * min(times_ms)
     judged = replace(report, budget=replace(budget, latency_ms=limit_ms))
     assert judged.choice is None or judged.choice[1].p99_ms <= limit_ms
     rows.append([f"{limit_ms:.3g} ms", verdict(judged)])
-Table(["latency budget", "verdict"], rows)
+Table(["latency budget", "verdict"], rows, report.source if rows else "Nothing was timed here.")
 
 # %% [markdown]
 # ### Exercise: make the call
@@ -136,16 +138,16 @@ exercise("deploying.recommend").check(recommend)
 # ## Hand it over
 #
 # Hand over two files. The graph has the ranges and the kept layers in it, so it builds into what
-# was measured. The page needs no server, and has the command for that. Open `report.html` from the
-# file list on the left.
+# was measured. The page needs no server, and has the command for that. Open it from the file
+# list on the left.
 
 # %% tags=["nbval-check-output"]
+name = Path(model_path).stem
+html = report_page(finished(report), Path(model_path).name, graph_path=f"{name}.graph.onnx")
 if report.graph:  # there is none if nothing met the budgets
-    onnx.save(report.graph, "report.graph.onnx")
-written = Path("report.html")
-html = report_page(report, Path(model_path).name, graph_path="report.graph.onnx")
-written.write_text(html, encoding="utf-8")
-print("wrote", written)
+    onnx.save(report.graph, f"{name}.graph.onnx")
+Path(f"{name}.report.html").write_text(html, encoding="utf-8")
+print(f"wrote {name}.report.html")
 
 # %% [markdown]
 # From a terminal, the same is:
@@ -184,7 +186,7 @@ if TRY_MINILM:
         settings=quick,
         watch=Bars(),
     )
-    display(precision_rows(found), *report_charts(found), verdict(found))
+    show_findings(found)
 
 # %% [markdown]
 # If you run it, look hard at the INT8 row. Models of this kind, called transformers, often have a
@@ -243,22 +245,12 @@ exercise("deploying.worst_cosine").check(worst_cosine)
 # ## When it says...
 #
 # The wording varies between versions, so search for the fragment.
-#
-# | The message has | It usually means | Lesson |
-# |:--|:--|:--|
-# | `Plugin not found`, `No importer registered` | an unsupported operator | [01](01_onnx_import.ipynb) |
-# | `Failed to open file`, while parsing | the external weights were left behind | [01](01_onnx_import.ipynb) |
-# | `INT64 weights` ... `cast down` | nothing to worry about | [01](01_onnx_import.ipynb) |
-# | `'NoneType' object has no attribute` | an earlier call failed, and returned `None` | [03](03_serialization.ipynb) |
-# | `magicTag`, `blobSize`, `version tag` | not a plan, cut short, or another version's | [03](03_serialization.ipynb) |
-# | `no optimization profile has been defined` | a dynamic input has no min, opt and max | [06](06_dynamic_batching.ipynb) |
-# | `Automatically overriding shape` | you are timing a size of 1 | [06](06_dynamic_batching.ipynb) |
-# | `Could not find any implementation` | often, too little workspace | [06](06_dynamic_batching.ipynb) |
-# | `does not satisfy any optimization profile` | the shape is outside every profile | [07](07_profile_generation.ipynb) |
-# | `Non-zero zero point` | the model was quantized asymmetrically | [08](08_quantization_math.ipynb) |
-# | `Missing scale and zero-point` | a tensor is not in the calibration cache | [09](09_calibration_cache.ipynb) |
-# | no message, but NaN or nonsense in FP16 | an activation is over 65,504 | [11](11_precision.ipynb) |
-#
+# Or paste what you got into a file, and run `trtlab log FILE`.
+
+# %%
+error_table()
+
+# %% [markdown]
 # ## Key points
 #
 # - Set the budgets, measure on the GPU that you will deploy on, and take the highest throughput

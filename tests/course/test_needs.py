@@ -28,9 +28,20 @@ def test_a_cell_that_prints_nothing_promises_no_recording(python):
     assert "Skipped. This machine lacks `progress`." in out and "Recorded" not in out
 
 
-def test_an_edited_cell_shows_no_old_output(python):
-    out = python("-c", IN_IPYTHON, CELL + " # edited", TRTLAB_TENSORRT="none").out
-    assert "Not run." in out and "It was edited" in out and "read correctly" not in out
+def test_an_edited_cell_shows_no_old_output_but_the_way_back(python):
+    out = python("-c", IN_IPYTHON, CELL.replace("980", "990"), TRTLAB_TENSORRT="none").out
+    assert "Not run." in out and "991 of" not in out
+    assert "Put it back" in out and CELL in out
+
+
+def test_a_cell_of_the_learners_own_has_no_way_back(python):
+    out = python("-c", IN_IPYTHON, "%%needs gpu\nx = 1", TRTLAB_TENSORRT="none").out
+    assert "Not run." in out and "Put it back" not in out
+
+
+def test_comments_above_and_inside_change_nothing(python):
+    cell = f"# my note\n\n  # more\n{CELL}  # why?"
+    assert "Recorded." in python("-c", IN_IPYTHON, cell, TRTLAB_TENSORRT="none").out
 
 
 def test_a_required_need_fails_instead_of_replaying(python):
@@ -40,7 +51,7 @@ def test_a_required_need_fails_instead_of_replaying(python):
 
 @pytest.mark.needs("builder")
 def test_a_met_cell_runs_and_its_failure_is_a_failure(python):
-    result = python("-c", IN_IPYTHON, "%%needs builder\nprint(6 * 7)\n1 / 0")
+    result = python("-c", IN_IPYTHON, "# a note\n%%needs builder\nprint(6 * 7)\n1 / 0")
     assert result.status == 1 and ", live\n42" in result.out
 
 

@@ -23,6 +23,7 @@ from trtlab.views import terminal
 from trtlab.views.bars import bars_text
 from trtlab.views.notes import Note, Table
 from trtlab.views.panel import Panel, slider
+from trtlab.views.picture import drawing, log_scale
 from trtlab.views.ranges import cache_chart
 from trtlab.zoo.digit_engines import PRECISIONS
 from trtlab.zoo.digit_sweeps import recorded_digits
@@ -98,6 +99,43 @@ def test_any_typing_in_the_bits_panel_gets_an_answer(text, phrase):
 def test_a_huge_cache_keeps_its_chart_on_one_screen():
     picture = cache_chart("big", {"c": {f"t{n}": 1.0 + n for n in range(45_000)}})
     assert Image.open(io.BytesIO(picture.png)).height < 500
+
+
+@pytest.mark.parametrize("spread", [0, 0.01, 0.5, 1000])
+def test_a_log_axis_has_numbers_however_narrow_it_is(spread):
+    with drawing("", 3) as (figure, _):
+        axes = figure.subplots()
+        axes.plot([4.1, 4.1 + spread], ".")
+        log_scale(axes, "y", 2)
+    low, high = axes.get_ylim()
+    shown = [t.get_text() for t in axes.get_yticklabels() if low <= t.get_position()[1] <= high]
+    assert len(shown) == len(set(shown)) >= 2
+
+
+def test_a_tensor_is_found_by_part_of_its_name():
+    panel = cache_panel(cache_from_ranges({f"Layer{n}/out": 127.0 * n for n in range(1, 99)}))
+    panel.controls["find"].value = " layer42"
+    assert panel.views[-1].rows == [["Layer42/out", "5,334"]]
+    panel.controls["find"].value = "none"
+    assert "No tensor" in panel.screen.value
+
+
+@pytest.mark.parametrize(
+    "seen",
+    [
+        [{"x": (5,)}],
+        [{"x": (1, 3, 224, 224)}, {"x": (16, 3, 640, 480)}, {"x": (0, 3, 224, 224)}],
+        [{"ids": (1, 9), "mask": (1, 9)}, {"mask": (4, 700), "ids": (4, 700)}],
+    ],
+)
+def test_the_profile_widgets_follow_any_shapes(seen):
+    panel = routing_panel({"each": profile_per_shape(seen)}, seen)
+    for index, shapes in enumerate(seen):
+        for key, control in list(panel.controls.items())[:-1]:
+            name, _, axis = key.partition(":")
+            control.value = shapes[name][int(axis)]
+        assert f"goes to profile {index}." in panel.views[0].alt
+    assert "k = 3: 0 elements" in waste_panel(seen).views[0].alt
 
 
 def test_names_stay_text():

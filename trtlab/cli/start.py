@@ -43,7 +43,10 @@ def _prebuild() -> int:
 
 def _open_lab(folder: Path, args: argparse.Namespace) -> int:
     """JupyterLab keeps its own defaults: a token, and localhost only."""
-    command = [sys.executable, "-m", "jupyterlab", f"{LESSONS[0].name}.ipynb"]
+    first = f"{LESSONS[0].name}.ipynb"
+    command = [sys.executable, "-m", "jupyterlab", f"--LabApp.default_url=/lab/tree/{first}"]
+    # Past its own limit of 10 MiB, the server drops a widget's upload without a word.
+    command.append(f"--ServerApp.tornado_settings={ {'websocket_max_message_size': 2**30} }")
     command += ["--no-browser"] if args.no_browser else []
     command += [] if args.port is None else [f"--port={args.port}"]
     if hasattr(os, "geteuid") and os.geteuid() == 0:  # as in most GPU containers

@@ -4,7 +4,10 @@ This is an input transformer. A cell magic would have to call `run_cell`, which 
 from the tools that execute notebooks.
 """
 
+import ast
 import base64
+import difflib
+import itertools
 import sys
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +15,7 @@ from typing import Any
 from IPython.display import display
 from markupsafe import escape
 
+from trtlab.course.workbook import shipped_notebook, source_of
 from trtlab.engine.capabilities import available, why_unmet
 from trtlab.engine.editions import live_source
 from trtlab.errors import UsageError
@@ -22,9 +26,15 @@ from trtlab.zoo.recordings import cell_key, recorded_cell, retired_cells
 MAGIC = "%%needs"
 
 
+def _from_magic(text: str) -> str:
+    """A cell without the comments and blank lines above its first line of code."""
+    lines = text.splitlines(keepends=True)
+    return "".join(itertools.dropwhile(lambda line: line.strip()[:1] in "#", lines)).lstrip()
+
+
 def needs_of(text: str) -> list[str] | None:
-    """The needs on a cell's first line, or None for an ordinary cell."""
-    words = text.lstrip().partition("\n")[0].partition("#")[0].replace(",", " ").split()
+    """The needs on a cell's first line of code, or None for an ordinary cell."""
+    words = _from_magic(text).partition("\n")[0].partition("#")[0].replace(",", " ").split()
     return words[1:] if words[:1] == [MAGIC] else None
 
 
@@ -46,21 +56,51 @@ def _show(output: dict[str, Any]) -> None:
         display(output["data"], raw=True)
 
 
+def _meaning(text: str) -> tuple[object, str]:
+    """The same for two cells that differ only in comments and layout."""
+    try:
+        return needs_of(text), ast.dump(ast.parse(_from_magic(text).partition("\n")[2]))
+    except (SyntaxError, ValueError):
+        return None, text
+
+
+def _original(lesson: str, text: str) -> str | None:
+    """The lesson's own cell that this one was most likely made from."""
+    shipped = filter(needs_of, map(source_of, shipped_notebook(lesson)["cells"]))
+    words = text.split()
+    likeness = {c: difflib.SequenceMatcher(None, words, c.split()).ratio() for c in shipped}
+    close = [cell for cell in likeness if likeness[cell] > 0.3 or _meaning(cell) == _meaning(text)]
+    return max(close, key=lambda c: (_meaning(c) == _meaning(text), likeness[c]), default=None)
+
+
 def replay(lesson: str, text: str, unmet: list[str]) -> None:
-    recording = recorded_cell(lesson, text)
     lack = "This machine lacks " + " and ".join(f"`{need}`" for need in unmet)
-    if recording is None:
-        if cell_key(text) in retired_cells(lesson):
-            cause = "The lesson has a newer version, which `trtlab start` adds to your workbook."
+    original = _original(lesson, text)
+    same = original is not None and _meaning(original) == _meaning(text)
+    if (recording := recorded_cell(lesson, original if original and same else text)) is None:
+        words = f"{lack}, and this cell has no recording. {why_unmet(unmet[0])}"
+        if cell_key(_from_magic(text)) in retired_cells(lesson):
+            newer = "The lesson has a newer version, which `trtlab start` adds to your workbook."
+            display(Note(f"{words}\n{newer}", "warn", "Not run."))
+        elif original:
+            back = "Here is the lesson's own cell. Put it back to see its recording."
+            display(Note(f"{words}\n{back}", "warn", "Not run."))
+            display(
+                {"text/markdown": f"```python\n{original}\n```", "text/plain": original}, raw=True
+            )
         else:
-            cause = "It was edited."
-        words = f"{lack}, and this cell has no recording. {cause} {why_unmet(unmet[0])}"
-        display(Note(words, "warn", "Not run."))
+            display(Note(words, "warn", "Not run."))
         return
     if not recording.content:
         display(Note(f"{lack}. Where the cell runs, it prints nothing.", "warn", "Skipped."))
         return
-    display(Note(f"{lack}, so this is from {recording.source}.", "warn", "Recorded."))
+    display(
+        Note(
+            f"{lack}, so this is the shipped lesson's, from {recording.source}.",
+            "warn",
+            "Recorded.",
+        )
+    )
     for output in recording.content:
         _show(output)
 
@@ -72,7 +112,7 @@ class NeedsTransformer:
     has_side_effects = True
 
     def __call__(self, lines: list[str]) -> list[str]:
-        text = "".join(lines).lstrip()
+        text = "".join(lines)
         needs = needs_of(text)
         if needs is None:
             return lines
@@ -80,6 +120,7 @@ class NeedsTransformer:
             raise UsageError(f"Say what the cell needs, as in `{MAGIC} gpu`.")
         module = f"__import__('importlib').import_module({__name__!r})"
         if available(*needs):
-            return [f"{module}.announce()\n", *text.splitlines(keepends=True)[1:]]
+            at = next(n for n, line in enumerate(lines) if line.lstrip().startswith(MAGIC))
+            return [*lines[:at], f"{module}.announce()\n", *lines[at + 1 :]]
         unmet = [need for need in needs if why_unmet(need)]
         return [f"{module}.replay({self.lesson!r}, {text!r}, {unmet!r})\n"]

@@ -19,7 +19,8 @@ _templates.filters["with_code"] = lambda text: Markup(
 
 
 def render(template: str, **values: object) -> str:
-    return printable(_templates.get_template(template).render(values))
+    page = _templates.get_template(template).render(values)
+    return "\n".join(line if line.isprintable() else printable(line) for line in page.split("\n"))
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,22 @@
 """A widget as a thin shell over a plain function."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import ipywidgets
+from IPython.display import display
 
 from trtlab.errors import TrtlabError
-from trtlab.views.notes import Note, Table
+from trtlab.views.notes import Note, Table, render
 from trtlab.views.picture import Picture
 
 View = Picture | Table | Note
 _LABEL = {"description_width": "initial"}
+_HOW_TO_WAKE = Note(
+    "To bring back its controls, select this cell and choose Kernel > Restart Kernel and Run up to "
+    "Selected Cell.",
+    title="This widget is asleep.",
+)
 
 
 def slider(label: str, options: Sequence[Any], value: Any = None) -> Any:
@@ -39,42 +45,54 @@ def upload(label: str) -> Any:
     return ipywidgets.FileUpload(description=label, layout={"width": "auto"})
 
 
-class Panel:
+class Board:
+    """Controls over a screen. A saved notebook keeps what the screen last showed."""
+
+    def __init__(self, controls: Iterable[Any]) -> None:
+        self.screen = ipywidgets.HTML()
+        layout = {"flex_flow": "row wrap", "grid_gap": "4px 16px"}
+        self.widget = ipywidgets.VBox([ipywidgets.HBox(list(controls), layout=layout), self.screen])
+        self._saved: Any = None
+
+    def show(self, *views: View) -> None:
+        self.views = views
+        self.screen.value = "".join(f"<div>{view.as_html()}</div>" for view in views)
+        if self._saved:
+            self._saved.update(self._asleep(), raw=True)
+
+    def _asleep(self) -> dict[str, str]:
+        html = render("asleep.html", screen=self.screen.value, how_to_wake=_HOW_TO_WAKE)
+        return {"text/html": html, "text/plain": ""}
+
+    def _ipython_display_(self) -> None:
+        """The widget, with a picture for the pages on which no widget runs."""
+        still = next((view for view in self.views if isinstance(view, Picture)), self.views[0])
+        bundle = still._repr_mimebundle_()
+        data, metadata = bundle if isinstance(bundle, tuple) else (bundle, {})
+        if "image/png" in data:
+            del data["text/html"]
+        display({**self.widget._repr_mimebundle_(), **data}, metadata=metadata, raw=True)
+        self._saved = display(self._asleep(), raw=True, display_id=True)
+
+
+class Panel(Board):
     """Shows `draw(**settings)`, and again whenever a control changes."""
 
     def __init__(self, draw: Callable[..., View | Sequence[View]], **controls: Any) -> None:
+        super().__init__(controls.values())
         self.draw, self.controls = draw, controls
-        self.screen = ipywidgets.HTML()
-        row = ipywidgets.HBox(
-            list(controls.values()), layout={"flex_flow": "row wrap", "grid_gap": "4px 16px"}
-        )
-        self.widget = ipywidgets.VBox([row, self.screen])
-        self._show()
+        self._redraw()
         for control in controls.values():
             control.observe(self._on_change, "value")
 
-    def _show(self) -> None:
+    def _redraw(self) -> None:
         drawn = self.draw(**{name: control.value for name, control in self.controls.items()})
-        self.views = list(drawn) if isinstance(drawn, Sequence) else [drawn]
-        self.screen.value = "".join(f"<div>{view.as_html()}</div>" for view in self.views)
+        self.show(*(drawn if isinstance(drawn, Sequence) else [drawn]))
 
     def _on_change(self, _: object) -> None:
         try:
-            self._show()
+            self._redraw()
         except Exception as error:
-            self.screen.value = Note(str(error), "bad", f"{type(error).__name__}:").as_html()
+            self.show(Note(str(error), "bad", f"{type(error).__name__}:"))
             if not isinstance(error, TrtlabError):
                 raise
-
-    def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        still = next((view for view in self.views if isinstance(view, Picture)), self.views[0])
-        return with_still(self.widget, still)
-
-
-def with_still(widget: Any, still: View) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A widget's output, with a picture for wherever widgets don't run."""
-    bundle = still._repr_mimebundle_()
-    data, metadata = bundle if isinstance(bundle, tuple) else (bundle, {})
-    if "image/png" in data:
-        del data["text/html"]
-    return {**widget._repr_mimebundle_(), **data}, metadata

@@ -1,7 +1,6 @@
 """What every figure shares: its style, its colours and its alt text."""
 
 import base64
-import html
 import io
 import warnings
 from collections.abc import Iterator, Sequence
@@ -13,11 +12,12 @@ import matplotlib
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from PIL import Image
 
 from trtlab.files.text import printable
 from trtlab.quant.precisions import PRECISIONS
+from trtlab.views.notes import render
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 SLATE, RED, PINK, SKY, PALE = "#566573", "#D55E00", "#CC79A7", "#56B4E9", "#E5E8EB"
@@ -45,10 +45,7 @@ class Picture:
     png: bytes = field(default=b"", repr=False)
 
     def as_html(self) -> str:
-        source = f"data:image/png;base64,{base64.b64encode(self.png).decode()}"
-        return (
-            f'<img src="{source}" alt="{html.escape(self.alt)}" style="width:100%;max-width:820px">'
-        )
+        return render("picture.html", png=base64.b64encode(self.png).decode(), alt=self.alt)
 
     def _repr_mimebundle_(self, **_: object) -> tuple[dict[str, Any], dict[str, Any]]:
         # JupyterLab gives only the HTML its alt text; GitHub shows only the PNG.
@@ -141,9 +138,22 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if 100 <= abs(value) < 1e6 else f"{value:.3g}"
 
 
+class _EnoughTicks(LogLocator):
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        """Between two neighbouring powers there would be no number at all."""
+        powers = super().tick_values(vmin, vmax)
+        if sum(vmin <= tick <= vmax for tick in powers) >= 2:
+            return powers
+        return [tick for tick in MaxNLocator(4).tick_values(vmin, vmax) if tick > 0]
+
+
 def log_scale(axes: Any, which: str, base: int = 10) -> None:
     """Make the "x" or "y" axis logarithmic, labelled with plain numbers."""
     getattr(axes, f"set_{which}scale")("log", base=base)
     axis = getattr(axes, f"{which}axis")
+    low, high = axis.get_view_interval()
+    if high < 1.2 * low:  # too narrow for three digits to tell its ticks apart
+        getattr(axes, f"set_{which}lim")(low / 1.2, high * 1.2)
+    axis.set_major_locator(_EnoughTicks(base))
     axis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
     axis.set_minor_locator(NullLocator())

@@ -1,7 +1,9 @@
 """A scale's bits, and the widget that opens a learner's cache."""
 
+import functools
+import heapq
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +13,9 @@ from trtlab.graph.load import ModelSource
 from trtlab.quant.arithmetic import STEPS, scale_from_hex
 from trtlab.quant.cache import CalibrationCache, parse_cache
 from trtlab.tune.calibration import audit
-from trtlab.views.notes import Note
+from trtlab.views.notes import Note, Table
 from trtlab.views.panel import Panel, View, text_box, upload
-from trtlab.views.picture import PALE, PINK, SKY, SLATE, Picture, drawing
+from trtlab.views.picture import PALE, PINK, SKY, SLATE, Picture, drawing, number, short
 from trtlab.views.ranges import cache_chart
 
 
@@ -57,21 +59,36 @@ def bits_panel(text: str) -> Panel:
     return Panel(draw, text=text_box("hex", text))
 
 
-def cache_panel(example: CalibrationCache, model: ModelSource | None = None) -> Panel:
-    """Upload a cache to chart and audit it, against `model` if one is given."""
+def _widest(ranges: Mapping[str, float]) -> Table:
+    widest = heapq.nlargest(5, ranges, key=lambda name: np.nan_to_num(ranges[name], nan=np.inf))
+    rows = [[short(name, 80), number(ranges[name])] for name in widest]
+    return Table(["the widest", "maxRange"], rows, "Type part of a name to find any other.")
 
-    def draw(files: Sequence[Any]) -> list[View]:
-        name = files[-1]["name"] if files else "the example"
-        try:
-            cache = parse_cache(bytes(files[-1]["content"]), name) if files else example
-        except FileError as error:
-            return [Note(str(error), "bad")]
-        kind = "ONNX Runtime's table" if cache.from_onnx_runtime else cache.header or "no header"
-        found: list[View] = [Note(text, "warn") for text in audit(cache, model)]
-        return [
+
+def cache_panel(example: CalibrationCache, model: ModelSource | None = None) -> Panel:
+    """Upload a cache to chart, search and audit it, against `model` if one is given."""
+
+    @functools.lru_cache(maxsize=1)
+    def opened(name: str, data: bytes | None) -> tuple[dict[str, float], list[Note]]:
+        cache = example if data is None else parse_cache(data, name)
+        kind = "a table of ranges" if cache.from_onnx_runtime else cache.header or "no header"
+        doubts = [Note(text, "warn") for text in audit(cache, model)]
+        sound = [Note("The audit found nothing doubtful.", "good")]
+        return cache.ranges, [
             Note(f"{name}: {len(cache.hexes):,} tensors, {kind}"),
-            cache_chart(f"Ranges in {name}", {name: cache.ranges}),
-            *(found or [Note("The audit found nothing doubtful.", "good")]),
+            *(doubts or sound),
         ]
 
-    return Panel(draw, files=upload("Upload a cache"))
+    def draw(files: Sequence[Any], find: str = "") -> list[View]:
+        name = files[-1]["name"] if files else "the example"
+        try:
+            ranges, notes = opened(name, bytes(files[-1]["content"]) if files else None)
+        except FileError as error:
+            return [Note(str(error), "bad")]
+        part = find.strip().lower()
+        if not (found := {n: value for n, value in ranges.items() if part in n.lower()}):
+            return [*notes, Note(f"No tensor's name has {find.strip()!r} in it.", "warn")]
+        title = f"{len(found):,} with {part!r} in {name}" if part else f"Ranges in {name}"
+        return [*notes, cache_chart(title, {name: found}), _widest(found)]
+
+    return Panel(draw, files=upload("Upload a cache"), find=text_box("find a tensor", ""))

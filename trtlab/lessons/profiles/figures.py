@@ -1,81 +1,114 @@
 """Profiles as rectangles over shapes, and the two widgets that move them."""
 
+import itertools
+import math
+import textwrap
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 from matplotlib.patches import Rectangle
 
 from trtlab.engine.profiles import Profile, Shapes, choose_profile
 from trtlab.errors import ShapeError
+from trtlab.files.arrays import Array
+from trtlab.files.text import listing, shape_text
 from trtlab.lessons.profiles.traffic import covering_profile, least_waste_groups, waste
 from trtlab.views.notes import Note
 from trtlab.views.panel import Panel, View, slider, switch
-from trtlab.views.picture import SERIES, SLATE, Picture, drawing, log_scale, number
+from trtlab.views.picture import SERIES, SLATE, Picture, drawing, log_scale, number, short
+
+Axis = tuple[str, int]
+"""An input's name, and the number of one of its axes."""
+_MOST_NAMED = 6
+
+
+def _varying_axes(seen: Sequence[Shapes]) -> list[Axis]:
+    """The axes whose size varies, made up to two with fixed ones if there are any."""
+    spans = covering_profile(seen)
+    every = [(name, n) for name, span in spans.items() for n in range(len(span.min))]
+    if not every:
+        raise ShapeError("These shapes have no axes, so there is nothing for a profile to cover.")
+    varying = [(name, n) for name, n in every if spans[name].min[n] < spans[name].max[n]]
+    fixed = [axis for axis in every if axis not in varying]
+    return sorted(varying + fixed[: max(2 - len(varying), 0)])
+
+
+def _label(axis: Axis) -> str:
+    return f"{short(axis[0], 18)}, axis {axis[1]}"
 
 
 def profile_map(
-    title: str,
-    profiles: Sequence[Profile],
-    seen: Sequence[Sequence[int]],
-    asked: Sequence[int] | None = None,
+    title: str, profiles: Sequence[Profile], seen: Sequence[Shapes], asked: Shapes | None = None
 ) -> Picture:
-    """The profiles of a two-axis input as rectangles, over the shapes that were seen."""
-    spans = [next(iter(profile.values())) for profile in profiles]
-    alt = f"{title}. Profiles: {'; '.join(map(str, spans))}."
-    with drawing(alt, 3.2, fit=False) as (figure, picture):
+    """Profiles as rectangles over the shapes that were seen, on the first and last varying axes."""
+    varying = _varying_axes(seen)
+
+    def place(shapes: Shapes) -> Array:
+        return np.array([max(shapes[name][n], 0.5) for name, n in (varying[-1], varying[0])])
+
+    names = [f"profile {n}: {', '.join(map(str, p.values()))}" for n, p in enumerate(profiles)]
+    hidden = f"Not drawn: {listing(map(_label, varying[1:-1]), 3)}." if varying[2:] else ""
+    alt = f"{title}. {listing(names, _MOST_NAMED)}."
+    with drawing(alt, 3.2, hidden, fit=False) as (figure, picture):
         axes = figure.subplots()
-        figure.subplots_adjust(right=0.66)
-        for index, span in enumerate(spans):
-            (y, x), (top, right) = (n / 1.12 for n in span.min), (n * 1.12 for n in span.max)
-            colour, label = SERIES[(index + 1) % 5], f"profile {index}: {span}"
-            axes.add_patch(
-                Rectangle((x, y), right - x, top - y, fc=f"{colour}30", ec=colour, label=label)
-            )
-        rows, columns = zip(*set(map(tuple, seen)), strict=True)
-        axes.plot(columns, rows, ".", color=SLATE, label="seen")
+        figure.subplots_adjust(right=0.62)
+        for index, profile in enumerate(profiles):
+            low = place({name: span.min for name, span in profile.items()}) / 1.12
+            size = place({name: span.max for name, span in profile.items()}) * 1.12 - low
+            colour = SERIES[(index + 1) % 5]
+            label = textwrap.fill(short(names[index], 70), 36) if index < _MOST_NAMED else None
+            axes.add_artist(Rectangle(tuple(low), *size, fc=f"{colour}30", ec=colour, label=label))
+        dots = np.unique([place(shapes) for shapes in seen], axis=0)
+        axes.plot(*dots.T, ".", color=SLATE, label="seen")
         if asked:
-            axes.plot(asked[1], asked[0], "ko", ms=19, mfc="none", mew=1.5, label="asked for")
+            axes.plot(*place(asked), "ko", ms=19, mfc="none", mew=1.5, label="asked for")
         log_scale(axes, "x", 2)
         log_scale(axes, "y", 2)
-        axes.set(
-            title=title,
-            xlabel="columns (axis 1)",
-            ylabel="rows (axis 0)",
-            xlim=(1.5, 360),
-            ylim=(0.7, 180),
-        )
+        across, up = zip(dots.min(axis=0) / 3.6, dots.max(axis=0) * 2.8, strict=True)
+        axes.set(xlim=across, xlabel=_label(varying[-1]), ylim=up, ylabel=_label(varying[0]))
+        axes.set_title(short(title, 80))
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=8.5, markerscale=0.6)
     return picture
 
 
+def _sizes_to_try(seen: set[int]) -> list[int]:
+    """Those seen, one beyond each end, and a round one in the widest gap."""
+    sizes = sorted(max(size, 1) for size in seen)
+    ends = {max(sizes[0] // 2, 1), sizes[-1] * 2}
+    low, high = max(itertools.pairwise(sizes), key=lambda pair: pair[1] / pair[0], default=(0, 0))
+    middle = {2 ** round(math.log2(low * high) / 2)} if low else set()
+    return sorted(seen | ends | middle)
+
+
 def routing_panel(choices: Mapping[str, Sequence[Profile]], seen: Sequence[Shapes]) -> Panel:
     """Ask for a shape, and see which profile takes it."""
-    (name,) = seen[0]
+    varying = _varying_axes(seen)
+    usual = {name: span.opt for name, span in covering_profile(seen).items()}
 
-    def draw(rows: int, columns: int, plan: str) -> list[View]:
+    def draw(plan: str, **sizes: int) -> list[View]:
+        chosen = dict(zip(varying, sizes.values(), strict=True))
+        asked = {x: [chosen.get((x, n), s) for n, s in enumerate(usual[x])] for x in usual}
         try:
-            title = f"goes to profile {choose_profile(choices[plan], {name: (rows, columns)})}"
-            why: list[View] = []
+            fate, why = f"goes to profile {choose_profile(choices[plan], asked)}", []
         except ShapeError as error:
-            title, why = "is refused", [Note(str(error), "bad")]
-        shapes = [shapes[name] for shapes in seen]
-        return [
-            profile_map(f"{rows}x{columns} {title}", choices[plan], shapes, (rows, columns)),
-            *why,
-        ]
+            fate, why = "is refused", [Note(str(error), "bad")]
+        title = f"{', '.join(map(shape_text, asked.values()))} {fate}"
+        return [profile_map(title, choices[plan], seen, asked), *why]
 
-    rows = slider("rows", (1, 2, 3, 16, 64, 128), 3)
-    columns = slider("columns", (2, 4, 9, 32, 128, 256), 9)
-    return Panel(draw, rows=rows, columns=columns, plan=switch(list(choices), upper=False))
+    sliders = {
+        f"{x}:{n}": slider(_label((x, n)), _sizes_to_try({s[x][n] for s in seen}), usual[x][n])
+        for x, n in varying
+    }
+    return Panel(draw, **sliders, plan=switch(list(choices), upper=False))
 
 
 def waste_panel(traffic: Sequence[Shapes]) -> Panel:
     """Allow more profiles, and see the waste fall."""
-    shapes = [next(iter(request.values())) for request in traffic]
     groups = {k: least_waste_groups(traffic, k) for k in range(1, 6)}
     wasted = {k: sum(map(waste, found)) / len(traffic) for k, found in groups.items()}
 
     def draw(k: int) -> Picture:
         title = f"k = {k}: {number(wasted[k])} elements wasted a request"
-        return profile_map(title, [covering_profile(g) for g in groups[k]], shapes)
+        return profile_map(title, [covering_profile(g) for g in groups[k]], traffic)
 
     return Panel(draw, k=slider("profiles", list(groups), 3))
