@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 
 import trtlab
 from trtlab.engine.capabilities import available
+from trtlab.engine.editions import edition
 from trtlab.engine.failures import MOST_TRIES, BuilderFault, explain_failure, retry_faults
 from trtlab.engine.log import listening
 from trtlab.errors import BuildError
@@ -72,3 +74,41 @@ def test_a_transformer_tuned_for_one_sample_builds_and_is_right_at_32():
         feed = random_feed(inputs, {spec.name: (32, 128) for spec in inputs})
         with trtlab.Runner(plan) as runner:
             trtlab.assert_close(runner(feed), trtlab.Reference(model)(feed), rtol=0, atol=0.05)
+
+
+def test_the_missing_driver_is_not_blamed_for_a_model():
+    logger = trtlab.logger()
+    with listening() as log:
+        logger.log(logger.ERROR, "cudaError 35: CUDA driver version is insufficient for CUDA")
+        logger.log(logger.ERROR, NONE_LEFT)
+    said = str(explain_failure(log, None))
+    assert "driver" not in said and "Try smaller shapes" in said
+
+
+def skip_unless_rtx_1_7():
+    if not edition().rtx or edition().release != (1, 7):
+        pytest.skip("about what TensorRT-RTX 1.7 can't build")
+
+
+@pytest.mark.parametrize(("name", "called"), [("best_boxes", "'best_boxes'"), ("", "1")])
+def test_an_operator_with_no_kernel_is_named_with_the_edition_that_has_it(text_model, name, called):
+    skip_unless_rtx_1_7()
+    model = text_model(
+        """(float[1,9,4] boxes, float[1,1,9] raw) => (int64[K,3] kept)
+        { best = Sigmoid(raw) kept = NonMaxSuppression(boxes, best, limit) }""",
+        limit=np.array([3]),
+    )
+    model.graph.node[1].name = name
+    with pytest.raises(BuildError, match=f"NonMaxSuppression node {called}: This edition") as error:
+        trtlab.build(model, cache=False)
+    assert "TRTLAB_TENSORRT=tensorrt" in str(error.value) and "Internal" not in str(error.value)
+
+
+def test_fp32_attention_is_refused_with_a_cure_that_works(text_model):
+    skip_unless_rtx_1_7()
+    t = "float[1,2,16,64]"
+    model = text_model(f"({t} q, {t} k, {t} v) => ({t} y) {{ y = Attention(q, k, v) }}", 23)
+    with pytest.raises(BuildError, match=r"Attention node 'y': .*FP16.*below opset 23") as error:
+        trtlab.build(model, cache=False)
+    assert "Myelin" not in str(error.value)
+    assert trtlab.build(trtlab.to_fp16(model), cache=False).origin.precision == "fp16"

@@ -1,13 +1,18 @@
 """When the builder makes no engine: what to tell the user, and whether to try again."""
 
+import re
 import time
 import warnings
 from collections.abc import Callable
 from typing import TypeVar
 
+import onnx
+
 from trtlab.engine.device import explain_cuda
 from trtlab.engine.editions import edition
 from trtlab.engine.log import Log
+from trtlab.engine.refusal import refuse_node, unsupported
+from trtlab.engine.wording import without_driver
 from trtlab.errors import BuildError, TrtlabError
 
 Result = TypeVar("Result")
@@ -20,20 +25,55 @@ class BuilderFault(BuildError):
     """The builder failed a check of its own. That can depend on which tactics timed fastest."""
 
 
-def explain_failure(log: Log, workspace_mib: float | None) -> TrtlabError:
+def quote(log: Log) -> str:
+    """What TensorRT said of a model, without what it said of the driver."""
+    errors, warned = (
+        list(filter(None, map(without_driver, s))) for s in (log.errors, log.warnings)
+    )
+    return Log(errors, warned).quote()
+
+
+def _node_at_fault(said: str, model: onnx.ModelProto) -> str | None:
+    nodes = model.graph.node
+    if layer := re.search(r"failed\. (.{1,500}?) has no runners", said):
+        # A layer has its node's name, or one made from its output, and perhaps a number after it.
+        names = {node.name or f"node_of_{node.output[0]}": n for n, node in enumerate(nodes)}
+        suspects = [names[name] for name in names if f"{layer[1]}_".startswith(f"{name}_")]
+        if suspects:
+            index = max(suspects, key=lambda n: len(nodes[n].name or nodes[n].output[0]))
+            return refuse_node(model, index, unsupported(nodes[index])).reason
+    if "Attention operation was not supported" in said:
+        why = (
+            "No kernel has its type and sizes, and none is for FP32. Build it in FP16 (--fp16), or "
+            "export below opset 23, where attention is written out."
+        )
+        if suspects := [n for n, node in enumerate(nodes) if node.op_type == "Attention"]:
+            others = ", or a later one" if suspects[1:] else ""
+            return f"{refuse_node(model, suspects[0], why).subject}{others}: {why}"
+    return None
+
+
+def explain_failure(
+    log: Log, workspace_mib: float | None, model: onnx.ModelProto | None = None
+) -> TrtlabError:
     nothing = f"{edition()} built no engine."
+    said = "\n".join(log.errors)
+    if model and (reason := _node_at_fault(said, model)):
+        return BuildError(f"{nothing}\n  {reason}")
     if log.builder_fault:
         return BuilderFault(
             f"{nothing} It failed a check of its own, which another build may pass. If opt is one "
-            f"sample, a larger opt may avoid it. If not, use a later TensorRT.{log.quote()}"
+            f"sample, a larger opt may avoid it. If not, use a later TensorRT.{quote(log)}"
         )
     # Too small a workspace is logged as "out of memory" by RTX, and as "no implementation" by 8.6.
     if workspace_mib is not None:
         cure = f"The workspace limit of {workspace_mib:g} MiB may be too low: raise it."
-        return BuildError(f"{nothing} {cure}{log.quote()}")
+        return BuildError(f"{nothing} {cure}{quote(log)}")
     if log.out_of_memory:
         return explain_cuda(MemoryError("out of memory while building"))
-    return BuildError(f"{nothing}{log.quote()}")
+    if "Could not find any implementation" in said:
+        nothing += " No kernel suits a layer. Try smaller shapes, FP32 for it, or a later TensorRT."
+    return BuildError(f"{nothing}{quote(log)}")
 
 
 def retry_faults(attempt: Callable[[], Result], patience_s: float = 180) -> Result:

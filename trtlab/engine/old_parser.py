@@ -7,6 +7,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from trtlab.engine.editions import edition
+from trtlab.engine.refusal import misread, parse_error
 from trtlab.errors import ModelError
 from trtlab.graph.describe import opset_of
 from trtlab.graph.load import copy_model
@@ -40,6 +41,8 @@ def _axes_as_attributes(model: onnx.ModelProto) -> None:
 
 def for_parser(model: onnx.ModelProto) -> onnx.ModelProto:
     """The model as this edition should be given it. Its nodes keep their places."""
+    if refused := misread(model):  # in every edition
+        raise parse_error(refused)
     newest = edition().newest_opset
     if newest is None:
         return model

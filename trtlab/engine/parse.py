@@ -8,10 +8,22 @@ from typing import Any
 import onnx
 
 from trtlab.engine.capabilities import require
-from trtlab.engine.editions import edition, network_flags, tensorrt
+from trtlab.engine.editions import network_flags, tensorrt
+from trtlab.engine.failures import quote
 from trtlab.engine.log import Log, listening, logger
 from trtlab.engine.old_parser import for_parser
-from trtlab.errors import GpuError, ModelError
+from trtlab.engine.refusal import (
+    ASYMMETRIC,
+    Refusal,
+    misread,
+    parse_error as parse_error,
+    quantization_faults,
+    quantizes,
+    refuse_node,
+    unsupported,
+)
+from trtlab.engine.wording import plainly, without_driver
+from trtlab.errors import GpuError
 from trtlab.graph.load import ModelSource, load_model, model_bytes
 
 _UNKNOWN_OPERATOR = (
@@ -32,40 +44,31 @@ class Parsed:
     parser: Any
 
 
-@dataclass(frozen=True)
-class Refusal:
-    node: int | None
-    """An index into the graph's nodes, where the parser names one."""
-    reason: str
-
-
 def _explain(error: Any, model: onnx.ModelProto) -> Refusal:
     code = str(error.code()).rpartition(".")[2]  # in 8.6, its `name` is a method
-    said = f"{code}: {error.desc().strip()}"
+    said = plainly(without_driver(error.desc())).rstrip(".") or code
     if not 0 <= error.node() < len(model.graph.node):
-        return Refusal(None, said)
+        return Refusal(None, f"{said}. Mend the model, or export it again.")
     node = model.graph.node[error.node()]
-    if node.op_type.startswith("QLinear") or node.op_type.endswith("Integer"):
-        why = "TensorRT takes INT8 only as Q/DQ pairs. Quantize the FP32 model in that form."
-    elif "zero point" in said.lower() or "zeropoint" in said.lower():
-        why = "Its zero point is not 0. Quantize the FP32 model again, symmetrically, to int8."
-    elif any(sign in said for sign in _UNKNOWN_OPERATOR):
-        why = "The operator is not supported. Write it with ones that are, or supply a plugin."
+    if "shiftIsAllZeros" in said or "Non-zero zero point" in said:
+        why = ASYMMETRIC
+    elif any(sign in f"{code}: {said}" for sign in _UNKNOWN_OPERATOR):
+        why = unsupported(node)
+    elif "UINT8" in said:
+        why = "TensorRT takes uint8 only as an input or output, next to a Cast. Use int32 here."
     else:
-        why = said
-    return Refusal(error.node(), f"{node.op_type} node {node.name or error.node()!r}: {why}")
+        why = f"{said.removeprefix(f'{node.name}: ')}. Mend the node, or write it another way."
+    return refuse_node(model, error.node(), why)
 
 
 def refusals_of(parser: Any, model: onnx.ModelProto, log: Log) -> list[Refusal]:
     """Why a parser has just returned False."""
+    faults = quantization_faults(model)
     found = [_explain(parser.get_error(n), model) for n in range(parser.num_errors)]
-    return found or [Refusal(None, log.quote().strip())]
-
-
-def parse_error(refused: list[Refusal]) -> ModelError:
-    reasons = "".join(f"\n  {refusal.reason}" for refusal in refused[:8])
-    more = f"\n  and {len(refused) - 8} more" if len(refused) > 8 else ""
-    return ModelError(f"{edition()} can't parse the model:{reasons}{more}")
+    if faults:  # they say more than the parser does of such nodes
+        nodes = model.graph.node
+        found = [r for r in found if r.node is None or not quantizes(nodes[r.node])]
+    return found + faults or [Refusal(None, quote(log).strip())]
 
 
 @contextmanager
@@ -92,7 +95,8 @@ def _try_parse(model: onnx.ModelProto, typed: bool = True) -> tuple[Parsed, list
 
 def refusals(source: ModelSource) -> list[Refusal]:
     """What the parser objects to. Some editions stop at the first thing."""
-    return _try_parse(load_model(source))[1]
+    model = load_model(source)
+    return misread(model) or _try_parse(model)[1]
 
 
 def parse(source: ModelSource, typed: bool = True) -> Parsed:
