@@ -3,6 +3,7 @@ import json
 import pytest
 
 import trtlab
+from trtlab.engine.capabilities import available
 from trtlab.errors import FileError, PlanError
 from trtlab.zoo.sketches import pass_through
 
@@ -55,3 +56,30 @@ def test_a_bad_origin_file_is_explained(path, change, phrase):
 def test_a_plan_that_tensorrt_refuses_comes_with_its_log(plan):
     with pytest.raises(PlanError, match=r"(?s)won't load.*TensorRT said"):
         trtlab.Runner(trtlab.Plan(plan.data[:200]))
+
+
+def after_header(data, size):
+    header = json.dumps({"names": ["cat", "dog"]}).ljust(size).encode()
+    return len(header).to_bytes(4, "little") + header + data
+
+
+# As lengths, 520 opens like an ONNX model, and 640 like a pickle.
+@pytest.mark.parametrize("size", [40, 520, 640])
+def test_a_plan_is_found_after_a_json_header(plan, tmp_path, size):
+    path = tmp_path / "m.engine"
+    path.write_bytes(after_header(plan.data, size))
+    assert trtlab.load_plan(path).data == plan.data
+    with pytest.raises(FileError, match="is a TensorRT plan, not an ONNX model"):
+        trtlab.describe(path)
+    path.write_bytes(after_header(plan.data[:200], size))
+    with pytest.raises(PlanError, match="cut short"):
+        trtlab.load_plan(path)
+
+
+def test_inspect_tells_of_the_header(cli, plan, tmp_path):
+    (tmp_path / "m.engine").write_bytes(after_header(plan.data, 40))
+    result = cli("inspect", "m.engine")
+    if available("gpu"):
+        assert "1x4 to 8x4" in result.out and "JSON header of 44 bytes" in result.out
+    else:
+        assert result.refused(f"plan of {len(plan.data):,} bytes, after a JSON header", "a GPU")

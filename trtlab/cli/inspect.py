@@ -9,7 +9,7 @@ from trtlab.engine.capabilities import why_unmet
 from trtlab.engine.plans import Plan, describe_interface, load_plan, origin_path
 from trtlab.engine.runtime import deserialize, engine_profiles, engine_tensors
 from trtlab.errors import UnavailableError
-from trtlab.files.reading import Kind, identify, read_bytes
+from trtlab.files.reading import Kind, identify, plan_start, read_bytes
 from trtlab.graph.describe import describe
 
 
@@ -18,11 +18,12 @@ def add_flags(parser: Parser) -> None:
     parser.flag("--json", "print JSON, for programs")
 
 
-def _describe_plan(plan: Plan, path: str) -> tuple[str, dict[str, object]]:
+def _describe_plan(plan: Plan, path: str, header: str) -> tuple[str, dict[str, object]]:
     if plan.origin:
         return str(plan.origin), asdict(plan.origin)
     if why := why_unmet("gpu"):
         raise UnavailableError(
+            f"{path} holds a plan of {len(plan.data):,} bytes{header and f', after {header}'}. "
             f"There is no {origin_path(path)}, and reading the plan itself needs a GPU. {why}"
         )
     engine = deserialize(plan)
@@ -32,9 +33,13 @@ def _describe_plan(plan: Plan, path: str) -> tuple[str, dict[str, object]]:
 
 
 def run(args: argparse.Namespace) -> None:
-    kind = identify(read_bytes(args.file, "an ONNX model or a plan"))
+    data = read_bytes(args.file, "an ONNX model or a plan")
+    kind, start = identify(data), plan_start(data)
+    del data  # it is read again below, and can be gigabytes
     if kind is Kind.PLAN or (kind is Kind.BINARY and origin_path(args.file).exists()):
-        text, fields = _describe_plan(load_plan(args.file), args.file)
+        header = f"a JSON header of {start:,} bytes, which trtexec can't skip" if start else ""
+        text, fields = _describe_plan(load_plan(args.file), args.file, header)
+        text += header and f"\nafter      {header}"
         fields = {"kind": "plan", **fields}
     else:
         info = describe(args.file)

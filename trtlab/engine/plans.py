@@ -9,7 +9,7 @@ from typing import Any
 from trtlab.engine.editions import Edition
 from trtlab.engine.profiles import Profile, ShapeRange
 from trtlab.errors import FileError, PlanError
-from trtlab.files.reading import Kind, PathLike, identify, read_bytes
+from trtlab.files.reading import Kind, PathLike, identify, plan_start, read_bytes
 from trtlab.files.text import shape_text
 from trtlab.files.versioned import dump_stored, read_stored
 from trtlab.files.writing import check_writable, write_together
@@ -113,10 +113,11 @@ def _read_origin(path: PathLike, data: bytes) -> Origin:
 def load_plan(path: PathLike) -> Plan:
     """Read a Plan from a file, and check it against its origin file if it has one.
 
-    This needs no GPU. Raises FileError if it can't be read, and PlanError if it is no sound plan.
+    A JSON header, as Ultralytics writes, is passed over. This needs no GPU. Raises FileError if it
+    can't be read, and PlanError if it is no sound plan.
     """
     data = read_bytes(path, Kind.PLAN)
-    kind = identify(data)
+    kind = identify(data := data[plan_start(data) :])
     if kind is Kind.ONNX:
         raise PlanError(
             f"{path} is an ONNX model, not a plan. "

@@ -49,8 +49,16 @@ _SIGNATURES: dict[Kind, bytes | tuple[bytes, ...]] = {
 }
 
 
+def plan_start(data: bytes) -> int:
+    """Where a plan begins. Ultralytics puts a length, and that much JSON, before it."""
+    start = 4 + int.from_bytes(data[:4], "little")
+    return start if data[4:5] == b"{" and data.startswith(_SIGNATURES[Kind.PLAN], start) else 0
+
+
 def identify(data: bytes) -> Kind:
     """What a file's first bytes say it is."""
+    if plan_start(data):
+        return Kind.PLAN
     for kind, signature in _SIGNATURES.items():
         if data[:64].lstrip(b"\r\n").startswith(signature):
             return kind
