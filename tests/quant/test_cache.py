@@ -126,6 +126,56 @@ def test_the_audit_names_each_fault():
     assert extra.endswith("(1): big.")
 
 
+@pytest.mark.parametrize(
+    "data",
+    [
+        "1\nconv 1: 3c010204\n",
+        "0 3ff0000000000000 3fefffeb074a771d\nx: 3c010204\n",
+        "TRT-8XXX-EntropyCalibration2\nscope/Relu:0: 3d000000\nx:0: 0\n",
+        "TRT-7100-MinMaxCalibration\n(Unnamed Layer* 9) [Shuffle]_output: 7f800000\ntiny: 10204\n",
+        "TRT-100200-EntropyCalibration2\nnan: 7fc00001\nnegative: ffc00000\n12: 12345678\n",
+    ],
+)
+def test_an_odd_cache_is_written_back_exactly(data):
+    assert parse_cache(data).to_bytes() == data.encode()
+
+
+@pytest.mark.parametrize(
+    ("data", "ranges"),
+    [
+        ("image:1.0\nscope/relu:0:5.43\n", {"image": 1, "scope/relu:0": 5.43}),
+        ("image : 1\r\nrelu 6: 6\r\nsum:1e2", {"image": 1, "relu 6": 6, "sum": 100}),
+        ("image:2.5\nmask:10000000\n", {"image": 2.5, "mask": 1e7}),
+    ],
+)
+def test_a_range_file_holds_max_ranges(data, ranges):
+    cache = parse_cache(data)
+    assert cache.ranges == pytest.approx(ranges) and not cache.from_onnx_runtime
+    assert "a guess: a range file" in audit_scales(cache)[0]
+
+
+def test_a_cache_that_lost_its_header_is_not_taken_for_ranges():
+    cache = parse_cache("dead: 0\nx: 40000000\n")
+    assert cache.scales == {"dead": 0, "x": 2}
+    assert "header line is missing" in audit_scales(cache)[0]
+
+
+@pytest.mark.parametrize("data", ["a:1.5\nb:2,5\n", "a: 3c010204\nb: 0.5\n", "a 1.5\nb:2.5\n"])
+def test_a_line_of_another_form_is_named(data):
+    with pytest.raises(FileError, match="line 2"):
+        parse_cache(data)
+
+
+def test_the_command_says_when_the_format_is_a_guess(cli, tmp_path):
+    (tmp_path / "ranges").write_text("x:2.54\n")
+    (tmp_path / "shopping").write_text("apples 3\nmilk 1.5\n")
+    assert "A range file" in cli("cache", "ranges").out
+    assert json.loads(cli("cache", "ranges", "--json").out)["tensors"][0]["hex"] == "3ca3d70a"
+    assert (
+        "warning: The file has no header, so its format is a guess" in cli("cache", "shopping").out
+    )
+
+
 def test_every_real_cache_decodes_and_tensorrts_are_written_back_exactly(corpus):
     paths = [*corpus.glob("caches/*"), *corpus.glob("calibration/*")]
     assert len(paths) >= 15

@@ -11,7 +11,7 @@ from trtlab.quant.cache import read_cache
 
 
 def add_flags(parser: Parser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a calibration cache")
+    parser.add_argument("file", metavar="FILE", help="a calibration cache, or a range file")
     parser.flag("--onnx=FILE", "check its names against this model")
     parser.flag("--json", "print JSON, for programs")
 
@@ -35,6 +35,8 @@ def run(args: argparse.Namespace) -> None:
         return
     if cache.from_onnx_runtime:
         say(f"A table of ONNX Runtime's, which stores ranges. Tensors: {len(rows):,}.")
+    elif cache.guess:
+        say(f"A range file: each number is a maxRange. Tensors: {len(rows):,}.")
     else:
         say(
             f"TensorRT version: {cache.version or 'not stated'}. Algorithm: "

@@ -28,7 +28,13 @@ def audit_scales(cache: CalibrationCache) -> list[str]:
         if fault := _scale_fault(max_range):
             faults.setdefault(fault, []).append(name)
     found = [f"{fault}: {listing(names)}." for fault, names in faults.items()]
-    if cache.header is None and not cache.from_onnx_runtime:
+    if cache.guess:
+        found.insert(
+            0,
+            f"The file has no header, so its format is a guess: {cache.guess}. "
+            "Each number is taken for a maxRange.",
+        )
+    elif cache.header is None and not cache.from_onnx_runtime:
         found.insert(0, "The header line is missing, so TensorRT would not accept this file.")
     return found
 

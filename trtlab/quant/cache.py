@@ -1,8 +1,8 @@
-"""Calibration caches: TensorRT's own, and the two tables that ONNX Runtime writes."""
+"""Calibration caches: TensorRT's own, ONNX Runtime's two tables, and files of ranges."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ LIMIT_MIB = 64
 _WANTED = "a calibration cache"
 _HEADER = re.compile(r"TRT-(?P<version>\w+)-(?P<algorithm>\w+)|1|0(\s+[0-9a-fA-F]{1,16}){2}")
 _HEX = re.compile(r"(?:0[xX])?([0-9a-fA-F]{1,8})")
-_DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?inf|nan", re.ASCII)
+_DECIMAL = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?|[-+]?inf|nan", re.ASCII)
 _OLD_ALGORITHMS = {"0": "LegacyCalibration", "1": "EntropyCalibration"}
 
 _Entry = tuple[str, str, str]
@@ -27,10 +27,12 @@ _Entry = tuple[str, str, str]
 @dataclass(frozen=True)
 class CalibrationCache:
     header: str | None
-    """None for a table of ONNX Runtime's, or a cache that has lost its first line."""
+    """None for a table of ranges, or a cache that has lost its first line."""
     hexes: Mapping[str, str]
     """Each tensor's scale, as the bits of a float32."""
     from_onnx_runtime: bool = False
+    guess: str | None = None
+    """What a table of ranges was taken for, if nothing in it says what it is."""
 
     @property
     def scales(self) -> dict[str, float]:
@@ -92,20 +94,47 @@ def _hex_entry(line: str) -> tuple[str, str] | None:
     return (name.strip(), match[1].lower()) if match and name.strip() else None
 
 
-def _decimal_entry(line: str) -> tuple[str, str] | None:
+def _table_entry(line: str) -> tuple[str, str] | None:
     *name, value = line.rsplit(None, 1)
     if name and not name[0].endswith(":") and _DECIMAL.fullmatch(value):
         return name[0], _hex_of_range(float(value))
     return None
 
 
-def _line_entries(lines: Iterable[tuple[int, str]], decimal: bool, name: str) -> Iterator[_Entry]:
+def _range_entry(line: str) -> tuple[str, str] | None:
+    name, _, value = (part.strip() for part in line.rpartition(":"))
+    return (name, _hex_of_range(float(value))) if name and _DECIMAL.fullmatch(value) else None
+
+
+@dataclass(frozen=True)
+class _Layout:
+    entry: Callable[[str], tuple[str, str] | None]
+    form: str
+    guess: str | None = None
+
+
+_CACHE = _Layout(_hex_entry, "`name: hex`, with at most eight hex digits")
+_TABLE = _Layout(_table_entry, "`name range`, as in `x 5.43`", "a table of ONNX Runtime's")
+_RANGES = _Layout(
+    _range_entry, "`name:range`, as in `x:5.43`", "a range file, as NVIDIA's INT8 API sample reads"
+)
+
+
+def _layout_of(lines: Sequence[str]) -> _Layout:
+    """With no header, 12 could be hex or decimal. A usable scale has eight hex digits."""
+    values = [line.rpartition(":")[2].strip() for line in lines if ":" in line]
+    scales = [value for value in values if (m := _HEX.fullmatch(value)) and len(m[1]) == 8]
+    if scales and (scales[0] == values[0] or not any("." in value for value in values)):
+        return _CACHE
+    found = (kind for line in lines for kind in (_RANGES, _TABLE) if kind.entry(line))
+    return next(found, _CACHE)
+
+
+def _line_entries(lines: Iterable[tuple[int, str]], layout: _Layout, name: str) -> Iterator[_Entry]:
     for number, line in lines:
-        entry = _decimal_entry(line) if decimal else _hex_entry(line)
-        if entry is None:
-            form = "`name range`" if decimal else "`name: hex`, with at most eight hex digits"
+        if (entry := layout.entry(line)) is None:
             raise FileError(
-                f"{name}, line {number}, is not {form}: {line[:80]!r}. "
+                f"{name}, line {number}, is not {layout.form}: {line[:80]!r}. "
                 "Mend the line, or calibrate again."
             )
         yield f"line {number}", *entry
@@ -172,11 +201,12 @@ def parse_cache(data: bytes | str, name: str = "The cache") -> CalibrationCache:
         raise FileError(f"{name} is blank; expected {_WANTED}.")
     first = lines[0][1]
     if _HEADER.fullmatch(first):
-        return CalibrationCache(first, _gather(_line_entries(lines[1:], False, name), name))
-    decimal = _hex_entry(first) is None and _decimal_entry(first) is not None
-    return CalibrationCache(None, _gather(_line_entries(lines, decimal, name), name), decimal)
+        return CalibrationCache(first, _gather(_line_entries(lines[1:], _CACHE, name), name))
+    layout = _layout_of([line for _, line in lines])
+    hexes = _gather(_line_entries(lines, layout, name), name)
+    return CalibrationCache(None, hexes, layout is _TABLE, layout.guess)
 
 
 def read_cache(path: PathLike) -> CalibrationCache:
-    """Read TensorRT's or ONNX Runtime's calibration file. Raises FileError, naming the line."""
+    """Read TensorRT's cache, ONNX Runtime's or a range file. Raises FileError, naming the line."""
     return parse_cache(read_bytes(path, _WANTED, LIMIT_MIB), str(path))
