@@ -1,27 +1,56 @@
 """`trtlab log`."""
 
 import argparse
+import sys
 from dataclasses import asdict
 
 from trtlab.cli.output import say, say_json, stage_key
 from trtlab.cli.parser import Parser
-from trtlab.measure.logs import TITLES, Run, explain_run, read_log
+from trtlab.course.error_index import FRAGMENTS, KnownError, look_up
+from trtlab.course.syllabus import find_lesson
+from trtlab.measure.logs import TITLES, decode_log, explain_run, parse_log, read_log
+from trtlab.measure.runs import Run
 
 
 def add_flags(parser: Parser) -> None:
-    parser.add_argument("file", metavar="FILE", help="what trtexec printed")
+    parser.add_argument("file", metavar="FILE", help="what trtexec printed, or - to paste it")
     parser.flag("--json", "print JSON, for programs")
+
+
+def _known(found: Run) -> list[KnownError]:
+    # A forced shape has a note of its own, which names it.
+    warnings = (w for w in found.warnings if not (found.forced_shapes and "Automatically" in w))
+    return look_up([*found.errors, *warnings])
 
 
 def _as_json(found: Run) -> dict[str, object]:
     fields = asdict(found)
     times = fields.pop("times_ms")
-    return {**fields, **{stage_key(s): times.get(s) for s in TITLES}, "notes": found.notes()}
+    fields |= {stage_key(stage): times.get(stage) for stage in TITLES}
+    return {**fields, "notes": found.notes(), "known_errors": list(map(asdict, _known(found)))}
+
+
+def _as_text(found: Run) -> str:
+    lines = explain_run(found).splitlines()
+    said = "\n".join([*found.errors, *found.warnings])
+    for known in _known(found):
+        lines += [
+            f"message    {next(part for part in known.fragments if part in said)}",
+            f"  means    {known.meaning}",
+            f"  cure     {known.cure}",
+            f"  lesson   {known.lesson[:2]}, {find_lesson(known.lesson).title}",
+        ]
+    if not _known(found) and (not lines or (found.errors and not found.passed)):
+        lines.append("note       trtlab's index of errors has none of these messages.")
+    return "\n".join(lines)
 
 
 def run(args: argparse.Namespace) -> None:
-    runs = read_log(args.file)
+    if args.file == "-":
+        runs = parse_log(decode_log(sys.stdin.buffer.read(), "The input"), "The input", FRAGMENTS)
+    else:
+        runs = read_log(args.file, FRAGMENTS)
     if args.json:
         say_json(runs=list(map(_as_json, runs)))
     else:
-        say("\n\n".join(f"Run {n} of {len(runs)}\n{explain_run(r)}" for n, r in enumerate(runs, 1)))
+        say("\n\n".join(f"Run {n} of {len(runs)}\n{_as_text(r)}" for n, r in enumerate(runs, 1)))

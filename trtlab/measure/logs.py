@@ -1,12 +1,11 @@
 """Reading trtexec's logs, from TensorRT 7 to 11."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 
 from trtlab.errors import FileError
 from trtlab.files.reading import PathLike, decode_text, read_bytes
-from trtlab.measure.statistics import timing_warnings
+from trtlab.measure.runs import LayerTime, Run as Run
 
 TITLES = {
     "latency": "Latency",
@@ -27,7 +26,8 @@ _STAGE_OF |= {"Host Latency": "latency", "Host latency": "latency", "GPU Compute
 _NUMBER = r"(\d+(?:\.\d*)?(?:[eE][-+]?\d+)?)"
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _LEVEL = re.compile(r"\[([VIWEF])\](?: |$)(?:\[TRT\] )?")
-_MARK = re.compile(r"&&&& (RUNNING|PASSED|FAILED)\b[^#]*(?:# (.*))?")
+_MARK = re.compile(r"&&&& (RUNNING|PASSED|FAILED)\b([^#]*)(?:# (.*))?")
+_ERROR = re.compile(r"\bERROR: |Error Code \d+: |^\w+Error: ")
 _STATISTIC = re.compile(rf"(min|max|mean|median|percentile\(([\d.]+)%\)) = {_NUMBER} ms")
 _OLD_STATISTIC = re.compile(rf"(min|max|mean|median|percentile): {_NUMBER} ms(?: at ([\d.]+)%)?")
 _FORCED = re.compile(
@@ -36,50 +36,18 @@ _FORCED = re.compile(
 _BINDING = re.compile(r"[Ii]nput binding for (.+) with dimensions (\S+)")
 _ASKED = re.compile(r"Input inference shape ?: (.+)=(\S+)")
 _FACTS = {"Selected Device: ": "gpu", "Precision: ": "precision", "TensorRT version: ": "version"}
-
-
-@dataclass
-class Run:
-    """One run of trtexec. What its log doesn't say is None."""
-
-    passed: bool | None = None
-    command: str | None = None
-    version: str | None = None
-    gpu: str | None = None
-    precision: str | None = None
-    throughput_qps: float | None = None
-    times_ms: dict[str, dict[str, float]] = field(default_factory=dict)
-    """Statistics by stage: latency, enqueue, h2d, compute and d2h."""
-    shapes: dict[str, str] = field(default_factory=dict)
-    forced_shapes: dict[str, str] = field(default_factory=dict)
-    variation: float = 0.0
-    errors: list[str] = field(default_factory=list)
-
-    def notes(self) -> list[str]:
-        """What a reader should know before trusting the numbers."""
-        notes = [
-            f"No shape was given for {name}, so trtexec chose {shape}. Every time here is for "
-            "that shape. Pass --shapes."
-            for name, shape in self.forced_shapes.items()
-        ]
-        if self.passed is False:
-            first = f"The first error: {self.errors[0]}" if self.errors else "It logged no error."
-            notes.append(f"The run failed. {first}")
-            if any("Plugin not found" in error for error in self.errors):
-                notes.append("An operator is not supported, and no plugin for it was found.")
-        if self.passed is None and self.command:
-            notes.append("The log ends before PASSED or FAILED: it is cut short, or trtexec died.")
-        if self.throughput_qps == 0:
-            notes.append("TensorRT 7 prints 0 qps for explicit-batch engines. Read the times.")
-        enqueue, compute = (self.times_ms.get(s, {}).get("median") for s in ("enqueue", "compute"))
-        return notes + timing_warnings(enqueue, compute, self.variation)
+_WANTED = "a trtexec log"
+_LONGEST = 2000
+"""How much of a line is searched for facts. A fused layer's name can be far longer."""
+_SLOWEST = 10
 
 
 def _messages(text: str) -> Iterator[tuple[str, str]]:
     """Each line's level and message. A line with no level of its own has ""."""
-    for line in _COLOUR.sub("", text).splitlines():
+    for line in _COLOUR.sub("", text).replace("\xa0", " ").splitlines():
         level = _LEVEL.search(line[:120]) if "&&&& " not in line else None
-        yield (level[1], line[level.end() :].strip()) if level else ("", line.strip())
+        if message := line[level.end() if level else 0 :].strip():
+            yield level[1] if level else "", message
 
 
 def _read_times(run: Run, message: str, block: str | None) -> str | None:
@@ -96,57 +64,139 @@ def _read_times(run: Run, message: str, block: str | None) -> str | None:
     return block
 
 
+def _read_layer(run: Run, message: str, header: str) -> str:
+    """Take any row of --dumpProfile's table. Returns the header of the table that is now open."""
+    if "Layer" in message and "Avg." in message and "%" in message:
+        run.layers, run.layers_total_ms = [], None
+        return message
+    if not header:
+        return header
+    count = 4 if "Median" in header else 3
+    if header.index("Layer") < header.index("Avg."):
+        name, *numbers = message.rsplit(None, count)
+    else:
+        *numbers, name = message.split(None, count)
+    if len(numbers) == count and all(re.fullmatch(_NUMBER, number) for number in numbers):
+        layer = LayerTime(name, float(numbers[1]), float(numbers[-1]))
+        if (layer.name, layer.percent) == ("Total", 100):
+            run.layers_total_ms = layer.mean_ms
+            return ""
+        run.layers.append(layer)
+    return header
+
+
+def _read_command(run: Run, program: str, command: str) -> None:
+    """What the flags imply, for a log that has lost trtexec's own list of its options."""
+    run.command = command
+    run.loaded_engine |= "--loadEngine" in command
+    if run.implicit_batch is None and (batch := re.search(r"--batch=(\d{1,9})", command)):
+        run.implicit_batch = int(batch[1])
+    from_11 = re.search(r"TensorRT v(?!10)\d{6}\]", program)
+    if "--noDataTransfers" in command or (from_11 and "--includeDataTransfers" not in command):
+        run.data_transfers = bool(run.data_transfers)
+
+
 def _read_facts(run: Run, message: str) -> None:
     for prefix, attribute in _FACTS.items():
         if message.startswith(prefix):
             setattr(run, attribute, message.removeprefix(prefix))
-    if "Automatically" in message and (forced := _FORCED.search(message[:2000])):
+    title, _, value = message.partition(": ")
+    if "Automatically" in message and (forced := _FORCED.search(message)):
         name = forced[1] or forced[2]
         run.forced_shapes[name] = run.shapes[name] = forced[3]
     elif shape := _BINDING.search(message) or _ASKED.match(message):
         run.shapes[shape[1]] = shape[2]
     elif variation := re.search(rf"coefficient of variance = {_NUMBER}%", message):
         run.variation = float(variation[1]) / 100
+    elif workspace := re.match(rf"(?:Memory Pools: w|W)orkspace: {_NUMBER} Mi?B", message):
+        run.workspace_mib = float(workspace[1])
+    elif title == "Load engine" and value:
+        run.loaded_engine = True
+    elif title == "Batch":
+        run.implicit_batch = int(value) if value.isdecimal() else None
+    elif title == "Data transfers":
+        run.data_transfers = value == "Enabled"
 
 
-def parse_log(text: str, name: str = "The log") -> list[Run]:
-    """Every run in a log, or in a part of one."""
+def _read_error(run: Run, level: str, message: str, after_error: bool) -> bool:
+    """Whether the line is an error, or the rest of one: the parser's reason has its own line."""
+    rest = after_error and (re.match(r"\[\d+\] ", message) or "Invalid Node - " in run.errors[-1])
+    if level in ("E", "F") or (not level and (rest or _ERROR.search(message[:_LONGEST]))):
+        run.errors.append(message)
+        return True
+    return False
+
+
+def _split_runs(text: str, signs: Sequence[str]) -> list[Run]:
     runs = [Run()]
-    block, last_level = None, ""
+    block, header, after_error = None, "", False
     for level, message in _messages(text):
-        mark = _MARK.search(message)
-        second_summary = "=== Performance summary" in message and runs[-1].times_ms
-        if (mark and mark[1] == "RUNNING") or runs[-1].passed is not None or second_summary:
-            runs.append(Run())
-            block = None
-        run = runs[-1]
+        run, mark = runs[-1], _MARK.search(message)
+        again = ("=== Performance summary" in message and run.times_ms) or (
+            "=== Profile (" in message and run.layers
+        )
+        # Errors and warnings go to stderr, which can be saved after the rest.
+        ended = (
+            run.passed is not None and level not in ("E", "F", "W") and (level or not after_error)
+        )
+        if (mark and mark[1] == "RUNNING") or ended or again:
+            runs.append(run := Run())
+            block, header, after_error = None, "", False
         if mark:
-            run.command = mark[2] or run.command
+            if mark[3] and not run.command:
+                _read_command(run, mark[2], mark[3])
             run.passed = {"PASSED": True, "FAILED": False}.get(mark[1])
-        elif level in ("E", "F"):
-            run.errors.append(message)
-        elif not level and last_level == "E" and re.match(r"\[\d+\] ", message):
-            run.errors.append(message)  # the parser puts its reason on a line of its own
-        elif level != "V":
-            block = _read_times(run, message, block)
-            _read_facts(run, message)
-        last_level = level or last_level
-    found = [r for r in runs if r.command or r.passed is not None or r.times_ms or r.throughput_qps]
-    if not found:
+            after_error = False
+        elif _read_error(run, level, message, after_error):
+            after_error = True
+        else:
+            after_error = after_error and not level
+            if level == "W" or (not level and any(sign in message for sign in signs)):
+                run.warnings.append(message)
+            if level != "V":
+                block = _read_times(run, message[:_LONGEST], block)
+                header = _read_layer(run, message, header)
+                _read_facts(run, message[:_LONGEST])
+    return runs
+
+
+def parse_log(text: str, name: str = "The log", signs: Sequence[str] = ()) -> list[Run]:
+    """Every run in a log, or in a part of one, which may be only some errors or warnings.
+
+    A pasted line that has lost its level counts as a warning if it holds one of `signs`.
+    """
+    runs = _split_runs(text, signs)
+    for run in runs:
+        if run.loaded_engine:
+            run.precision = None  # what trtexec prints is only its default for building
+    found = [
+        r
+        for r in runs
+        if r.command or r.passed is not None or r.times_ms or r.throughput_qps or r.layers
+    ]
+    if not (found := found or [run for run in runs if run.errors or run.warnings]):
         raise FileError(
-            f"{name} holds no trtexec run: no `&&&& RUNNING` line and no performance summary. "
-            "Save one with `trtexec ... > run.log 2>&1`."
+            f"{name} holds no trtexec run: no `&&&& RUNNING` line, performance summary, table of "
+            "layers or error. Save one with `trtexec ... > run.log 2>&1`."
         )
     return found
 
 
-def read_log(path: PathLike) -> list[Run]:
-    wanted = "a trtexec log"
-    data = read_bytes(path, wanted, 1024)
+def decode_log(data: bytes, name: str) -> str:
     if b"[I] " in data:  # not UTF-16, so any NUL is a hole that a crash or a rotation left
         data = data.replace(b"\0", b"")
-    text = decode_text(data, str(path), wanted, errors="replace")
-    return parse_log(text, str(path))
+    return decode_text(data, name, _WANTED, errors="replace")
+
+
+def read_log(path: PathLike, signs: Sequence[str] = ()) -> list[Run]:
+    return parse_log(decode_log(read_bytes(path, _WANTED, 1024), str(path)), str(path), signs)
+
+
+def _explain_layers(run: Run) -> list[str]:
+    slowest = sorted(run.layers, key=lambda layer: (-layer.percent, -layer.mean_ms))[:_SLOWEST]
+    total = "" if run.layers_total_ms is None else f", {run.layers_total_ms:.4g} ms in all"
+    rows = [f"{'':<10} {s.percent:5.1f}%  {s.mean_ms:.4f} ms  {s.name[:200]}" for s in slowest]
+    return [f"layers     {len(run.layers):,}{total}. The slowest:", *rows] if rows else []
 
 
 def explain_run(run: Run) -> str:
@@ -155,14 +205,21 @@ def explain_run(run: Run) -> str:
     facts = {"result": result, "command": run.command, "TensorRT": run.version, "GPU": run.gpu}
     facts["precision"] = run.precision
     facts["shapes"] = ", ".join(f"{name}:{shape}" for name, shape in run.shapes.items())
-    if run.throughput_qps:
+    if (qps := run.throughput_qps) and (batch := run.implicit_batch or 1) > 1:
         facts["throughput"] = (
-            f"{run.throughput_qps:,.6g} queries a second; a query is a whole batch"
+            f"{qps:,.6g} samples a second: with --batch={batch}, trtexec's qps counts samples. "
+            f"That is {qps / batch:,.6g} batches, and each time below is a batch's."
         )
+    elif qps:
+        facts["throughput"] = f"{qps:,.6g} queries a second; a query is a whole batch"
+    meanings = dict(_MEANINGS)
+    if run.data_transfers is False:
+        meanings |= {"latency": "compute alone, with no upload or download"}
+        meanings |= dict.fromkeys(("h2d", "d2h"), "no copy was made")
     for stage, statistics in run.times_ms.items():
         shown = [
             f"{key} {statistics[key]:.4g} ms" for key in ("median", "p99") if key in statistics
         ]
-        facts[stage] = f"{', '.join(shown)}: {_MEANINGS[stage]}"
+        facts[stage] = f"{', '.join(shown)}: {meanings[stage]}"
     lines = [f"{label:<10} {text}" for label, text in facts.items() if text]
-    return "\n".join([*lines, *(f"note       {note}" for note in run.notes())])
+    return "\n".join([*lines, *_explain_layers(run), *(f"note       {n}" for n in run.notes())])
