@@ -6,7 +6,7 @@ NBVAL := --nbval-lax --nbval-current-env --nbval-cell-timeout=600
 .PHONY: lab test test-more test-gpu lint notebooks
 
 lab: .venv/base  ## open the workbook
-	@$(PY) scripts/add_gpu_extra.py
+	@$(PY) -m trtlab install --no-retry $(INSTALL) || test $$? = 1  # 1: the lab opens with recordings
 	$(PY) -m trtlab start $(ARGS)
 
 test: .venv/dev  ## every lesson under nbval, and the unit tests; needs no GPU
@@ -15,10 +15,12 @@ test: .venv/dev  ## every lesson under nbval, and the unit tests; needs no GPU
 test-more: .venv/dev  ## cells run twice, installs outside the checkout, and Chromium
 	$(PY) -m pytest -q -m "slow or install or browser"
 
-GPU_PACKAGES ?= -e ".[gpu]"
+# GPU_PACKAGES names a TensorRT to install in place of the usual one. Empty, it installs nothing.
+FILL_GAPS := $(GPU_PACKAGES)$(filter undefined,$(origin GPU_PACKAGES))
 test-gpu: .venv/dev  ## the same as test, but a cell that would be replayed fails
 	@nvidia-smi -L || { echo "This needs an NVIDIA GPU and its driver. Without one, run make test." >&2; exit 1; }
 	$(if $(GPU_PACKAGES),$(PY) -m pip install -q $(GPU_PACKAGES))
+	$(if $(FILL_GAPS),$(PY) -m trtlab install)
 	TRTLAB_REQUIRE=all $(PY) -m trtlab doctor
 	TRTLAB_REQUIRE=all env -u TRTLAB_CACHE $(PY) -m pytest -q $(NBVAL) notebooks tests \
 	    -m "not slow and not install and not browser" --junitxml=build/junit.xml $(ARGS)
@@ -36,7 +38,7 @@ $(PY):
 	$(PYTHON) -m venv .venv
 
 .venv/base: pyproject.toml | $(PY)
-	$(PY) -m pip install -e .
+	$(PY) -m pip install -e ".[lab]"
 	@touch $@
 
 .venv/dev: pyproject.toml | $(PY)

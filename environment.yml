@@ -1,5 +1,5 @@
-# For a GPU machine with no CUDA toolkit: conda-forge's pycuda is ready-built.
-# In the checkout: conda env create -f environment.yml && conda activate trtlab && trtlab start
+# For a GPU machine with no compiler: conda-forge's pycuda is ready-built. In the checkout:
+#   conda env create -f environment.yml && conda activate trtlab && trtlab install && trtlab start
 name: trtlab
 channels:
   - conda-forge
@@ -14,6 +14,4 @@ dependencies:
   - nbval
   - pip
   - pip:
-      - tensorrt>=10.16,<10.17
-      - cuda-bindings
       - -e .

@@ -22,7 +22,7 @@ jobs:
           - { name: tensorrt-rtx, edition: tensorrt-rtx, package: tensorrt-rtx }
     env:
       TRTLAB_TENSORRT: ${{ matrix.edition }}
-      GPU_PACKAGES: "'${{ matrix.package }}' pycuda cuda-bindings"
+      GPU_PACKAGES: "'${{ matrix.package }}'"
     steps:
       - uses: actions/checkout@v4
       - run: make test-gpu

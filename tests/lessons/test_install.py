@@ -1,6 +1,8 @@
 """The workbook as a learner gets it: installed outside the checkout."""
 
 import os
+import re
+import signal
 import subprocess
 import sys
 import venv
@@ -18,6 +20,18 @@ for path in sorted(pathlib.Path().glob("*.ipynb")):
     notebook = nbclient.execute(nbformat.read(path, 4))
     assert "Not run." not in str(notebook), path
     print(path.stem)
+"""
+
+BUILD_PYCUDA = """
+import os, shutil
+from trtlab.engine.installing import take_step
+from trtlab.engine.machine import Machine
+from trtlab.engine.packages import choose_packages
+folders = os.environ["PATH"].split(os.pathsep)
+os.environ["PATH"] = os.pathsep.join(
+    f for f in folders if not shutil.which("nvcc", path=f) or shutil.which("g++", path=f)
+)
+take_step(choose_packages(Machine((3, 10), cuda=12)).steps[-1])
 """
 
 
@@ -44,6 +58,7 @@ def elsewhere(tmp_path_factory):
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
+    run.programs, run.variables = programs, variables
     return run
 
 
@@ -54,10 +69,41 @@ def test_from_a_wheel_every_lesson_runs_with_its_solutions(root, elsewhere, tmp_
         capture_output=True,
     )
     elsewhere("pip", "install", *tmp_path.glob("*.whl"))
+    assert "jupyterlab==" not in elsewhere("pip", "freeze")
     assert elsewhere("trtlab", "start", tmp_path / "book", "--copy-only").count("added") == len(
         LESSONS
     )
     assert elsewhere("trtlab", "start", "--prebuild").count(": ready") == len(LESSONS)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="it ends a process group")
+def test_start_fetches_jupyterlab_and_opens_it(root, elsewhere, tmp_path):
+    elsewhere("pip", "install", root)
+    elsewhere("pip", "uninstall", "-y", "jupyterlab")
+    with subprocess.Popen(
+        [elsewhere.programs / "trtlab", "start", "--no-browser"],
+        cwd=tmp_path,
+        env=elsewhere.variables,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        start_new_session=True,
+    ) as lab:
+        try:
+            assert any("is running at" in line for line in lab.stdout)
+        finally:
+            os.killpg(lab.pid, signal.SIGTERM)
+
+
+def test_with_no_toolkit_pycuda_is_built_and_needs_only_the_driver(root, elsewhere):
+    if sys.platform != "linux":
+        pytest.skip("it reads a Linux library")
+    elsewhere("pip", "install", root)
+    elsewhere("python", "-c", BUILD_PYCUDA)
+    (library,) = elsewhere.programs.parent.glob("lib/*/site-packages/pycuda/_driver*.so")
+    dynamic = subprocess.check_output(["readelf", "--dynamic", library], encoding="utf-8")
+    assert re.findall(r"NEEDED.*\[(libcu.*)\]", dynamic) == ["libcuda.so.1"]
+    elsewhere("pip", "uninstall", "-y", "pycuda")
 
 
 def test_from_git_and_with_no_tensorrt_every_lesson_runs_to_its_end(root, elsewhere, tmp_path):

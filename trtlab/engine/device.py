@@ -4,16 +4,13 @@ import ctypes
 import functools
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from trtlab.errors import GpuError, UnavailableError
 
-INSTALL_GPU = (
-    'In the trtlab checkout, run `pip install ".[gpu]"`. pycuda needs a CUDA toolkit to compile; '
-    "without one, run `conda env create -f environment.yml`."
-)
+INSTALL_GPU = "Run `trtlab install`, or `make lab` in a clone."
 _CAPABILITY_ATTRIBUTES = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
 
 
@@ -23,11 +20,23 @@ class Gpu:
     compute_capability: str
 
 
+def _driver() -> ctypes.CDLL:
+    # Not through pycuda, so that a missing pycuda isn't mistaken for a missing GPU.
+    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+
+
+def driver_cuda() -> int:
+    """The newest CUDA that the driver serves, as 12040 for 12.4. With no driver, 0."""
+    version = ctypes.c_int()
+    with suppress(OSError):
+        _driver().cuDriverGetVersion(ctypes.byref(version))
+    return version.value
+
+
 @functools.cache
 def _ask_driver() -> Gpu | str:
-    # Straight from the driver, so that a missing pycuda isn't mistaken for a missing GPU.
     try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        driver = _driver()
     except OSError:
         return "There is no NVIDIA driver here. If this machine has an NVIDIA GPU, install one."
     device = ctypes.c_int()
@@ -64,8 +73,14 @@ def cuda() -> Any:
     try:
         import pycuda.driver
     except ImportError as error:
-        raise UnavailableError(f"pycuda can't be imported ({error}). {INSTALL_GPU}") from None
-    pycuda.driver.init()
+        broken = "" if error.name == "pycuda" else "Remove it with `pip uninstall pycuda`. "
+        raise UnavailableError(
+            f"pycuda can't be imported ({error}). {broken}{INSTALL_GPU}"
+        ) from None
+    try:
+        pycuda.driver.init()
+    except pycuda.driver.Error as error:
+        raise explain_cuda(error) from None
     return pycuda.driver
 
 
