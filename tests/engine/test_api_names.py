@@ -30,7 +30,8 @@ CLASSES = {
     "get_layer": "ILayer",
     "get_input": "ITensor",
 }
-NOT_TENSORRT = {"items", "values", "push", "pop"}  # our own profiles, and pycuda's context
+# Our own profiles, pycuda's context, and the record that an exercise keeps of an object's calls.
+NOT_TENSORRT = {"items", "values", "push", "pop", "calls"}
 
 
 def offering(need):
@@ -44,7 +45,12 @@ GUARDED = {
     "NetworkDefinitionCreationFlag.EXPLICIT_BATCH": lambda e: not e.strongly_typed,
     "ICudaEngine.device_memory_size": lambda e: not e.strongly_typed,
     "BuilderFlag.OBEY_PRECISION_CONSTRAINTS": lambda e: not e.strongly_typed,
+    "BuilderFlag.PREFER_PRECISION_CONSTRAINTS": lambda e: not e.strongly_typed,
     "BuilderFlag.INT8": offering("calibrator"),
+    "BuilderFlag.FP16": lambda e: e.dla_needs_flags,
+    "ICudaEngine.create_runtime_config": offering("runtime_cache"),
+    "IRuntimeConfig.create_runtime_cache": offering("runtime_cache"),
+    "IRuntimeConfig.set_runtime_cache": offering("runtime_cache"),
     "IProgressMonitor": offering("progress"),
     "IBuilderConfig.progress_monitor": offering("progress"),
     "IInt8EntropyCalibrator2": offering("calibrator"),

@@ -2,6 +2,7 @@
 
 import argparse
 import platform
+import warnings
 from contextlib import suppress
 from importlib import metadata
 
@@ -9,8 +10,11 @@ from trtlab import __version__
 from trtlab.cli.output import say, say_json
 from trtlab.cli.parser import Parser
 from trtlab.engine.capabilities import NEEDS, required, why_unmet
-from trtlab.engine.device import find_gpu
-from trtlab.engine.editions import edition
+from trtlab.engine.device import INSTALL_GPU, find_gpu
+from trtlab.engine.editions import edition, why_passed_over
+from trtlab.engine.machine import this_machine
+from trtlab.engine.packages import choose_packages
+from trtlab.engine.verdicts import forget_refusals
 from trtlab.errors import UnavailableError
 from trtlab.files.locations import cache_folder
 from trtlab.files.text import format_table
@@ -25,7 +29,8 @@ def add_flags(parser: Parser) -> None:
 def _installed() -> dict[str, str | None]:
     found: dict[str, str | None] = {"trtlab": __version__, "python": platform.python_version()}
     found |= dict.fromkeys(("tensorrt", *_PACKAGES))
-    with suppress(UnavailableError):
+    with suppress(UnavailableError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # why an edition was passed over is among the advice
         found["tensorrt"] = str(edition())
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
@@ -33,12 +38,21 @@ def _installed() -> dict[str, str | None]:
     return found
 
 
+def _advice() -> list[str]:
+    choice = choose_packages(this_machine())
+    lacking = "; ".join(step.package for step in choice.steps)
+    install = lacking and f"This GPU calls for {lacking}. {INSTALL_GPU}"
+    return list(filter(None, (why_passed_over(), install, *choice.gaps)))
+
+
 def run(args: argparse.Namespace) -> int:
-    gpu, installed = find_gpu(), _installed()
+    forget_refusals()
+    gpu, installed, advice = find_gpu(), _installed(), _advice()
     unmet = {need: why_unmet(need) for need in NEEDS}
     if args.json:
         needs = {need: {"met": not why, "why": why} for need, why in unmet.items()}
-        say_json(installed=installed, gpu=gpu and gpu.name, needs=needs, cache=str(cache_folder()))
+        cache = str(cache_folder())
+        say_json(installed=installed, gpu=gpu and gpu.name, needs=needs, advice=advice, cache=cache)
     else:
         rows = [(name, version or "not installed") for name, version in installed.items()]
         rows.append(
@@ -49,6 +63,8 @@ def run(args: argparse.Namespace) -> int:
         say(format_table(["need", "met", "to"], met))
         for why in dict.fromkeys(filter(None, unmet.values())):
             say(f"\n{', '.join(need for need in NEEDS if unmet[need] == why)}: {why}")
+        for line in advice:
+            say(f"\n{line}")
         if any(unmet.values()):
             say("\nEvery lesson still runs: a cell with an unmet need shows a recorded run.")
     return int(any(unmet[need] for need in required()))

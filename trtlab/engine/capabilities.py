@@ -1,18 +1,15 @@
 """What this machine can do, need by need."""
 
 import functools
-import hashlib
 import os
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import nullcontext
 
-from trtlab.engine import device
-from trtlab.engine.editions import edition, live_source, network_flags, tensorrt
-from trtlab.engine.log import listening, logger
-from trtlab.errors import FileError, GpuError, UnavailableError, UsageError
-from trtlab.files.locations import cache_folder
+from trtlab.engine import device, verdicts
+from trtlab.engine.editions import edition
+from trtlab.engine.log import listening
+from trtlab.errors import GpuError, TrtlabError, UnavailableError, UsageError
 from trtlab.files.text import did_you_mean, listing
-from trtlab.files.writing import write_whole
 from trtlab.quant.precisions import INT8
 
 NEEDS = {
@@ -22,8 +19,9 @@ NEEDS = {
     "int8": "run INT8 engines",
     "calibrator": "use TensorRT's own calibrators",
     "runtime_cache": "keep the kernels that TensorRT-RTX compiles",
+    "cuda_graph": "replay a run as a CUDA graph",
 }
-_IMPLIES = {"int8": "gpu", "calibrator": "gpu", "runtime_cache": "gpu"}
+_IMPLIES = dict.fromkeys(("int8", "calibrator", "runtime_cache", "cuda_graph"), "gpu")
 _OFFERED_BY = {
     "progress": "tensorrt 10 or later, or tensorrt-rtx",
     "int8": "tensorrt, or tensorrt-rtx 1.7 or later",
@@ -49,47 +47,48 @@ def needs_of(precision: str) -> tuple[str, ...]:
     return ("gpu", "int8") if INT8.name in precision.split("+") else ("gpu",)
 
 
-def _check_edition_accepts_gpu() -> None:
-    """Build and load a one-layer engine. Success is remembered on disk: this takes seconds."""
-    key = hashlib.sha256(f"{edition().version} {live_source()}".encode()).hexdigest()[:16]
-    marker = cache_folder() / "accepted" / key
-    if marker.exists():
+def _cure() -> str:
+    if not device.find_gpu():
+        return "Install it again."
+    if (cuda := device.driver_cuda() // 1000) < 13:
+        return f"This driver serves only CUDA {cuda}, and TensorRT must match. {device.INSTALL_GPU}"
+    return f"Another edition may accept it. {device.INSTALL_GPU}"
+
+
+def _try(need: str) -> None:
+    """Only success is remembered, and not for CUDA graphs: that trial takes no time."""
+    if verdicts.recall(edition().package, need) == "":
         return
-    trt = tensorrt()
-    with device.on_gpu(), listening() as log:
+    from trtlab.engine.trials import TRIALS
+
+    said = ""
+    with device.on_gpu() if "gpu" in with_implied([need]) else nullcontext(), listening() as log:
         try:
-            builder = trt.Builder(logger())
-            network = builder.create_network(network_flags())
-            x = network.add_input("x", trt.float32, (1, 4))
-            network.mark_output(network.add_activation(x, trt.ActivationType.RELU).get_output(0))
-            config = builder.create_builder_config()
-            config.builder_optimization_level = 0
-            plan = builder.build_serialized_network(network, config)
-            runtime = trt.Runtime(logger())
-            engine = runtime.deserialize_cuda_engine(plan) if plan is not None else None
-            accepted = engine is not None and engine.create_execution_context() is not None
-        except TypeError:  # what the bindings raise when TensorRT makes no builder or runtime
-            accepted = False
-    if log.out_of_memory:
+            worked = TRIALS[need]()
+        except TrtlabError:
+            raise
+        except Exception as error:  # the bindings raise TypeError when TensorRT makes no builder
+            worked, said = False, f"\n{type(error).__name__}: {error}"
+    if not worked and (log.out_of_memory or "out of memory" in said):
         raise device.explain_cuda(MemoryError("out of memory"))
-    if not accepted:
+    if not worked:
+        where = f"on the {gpu.name}" if (gpu := device.find_gpu()) else "here"
         raise UnavailableError(
-            f"{edition()} refuses the {device.require_gpu().name}. Another edition may accept "
-            f"it. {device.INSTALL_GPU}{log.quote()}"
+            f"{edition()} was tried {where}, and can't {NEEDS[need]}. {_cure()}"
+            f"{log.quote() or said}"
         )
-    with suppress(FileError):
-        write_whole(marker, live_source())
+    if need != "cuda_graph":
+        verdicts.remember(edition().package, need)
 
 
 def _check(need: str) -> None:
+    if need == "gpu":
+        device.cuda()
     if need == "builder":
         if not edition().rtx and not device.find_gpu():
             raise UnavailableError(
                 f"{edition()} builds only on a GPU. `pip install tensorrt-rtx` builds without one."
             )
-    elif need == "gpu":
-        device.cuda()
-        _check_edition_accepts_gpu()
     elif reason := why_unmet(_IMPLIES.get(need, "builder")):
         raise UnavailableError(reason)
     elif need not in edition().needs_offered:
@@ -97,6 +96,7 @@ def _check(need: str) -> None:
             f"{edition()} can't {NEEDS[need]}. Install {_OFFERED_BY[need]}, "
             "and choose it with TRTLAB_TENSORRT."
         )
+    _try(need)
 
 
 @functools.cache
@@ -108,6 +108,19 @@ def why_unmet(need: str) -> str | None:
     except (UnavailableError, GpuError) as error:
         return str(error)
     return None
+
+
+def why_unusable() -> str | None:
+    """What is wrong with the edition itself. A missing pycuda is no fault of its."""
+    try:
+        edition()
+    except UnavailableError as error:
+        return str(error)
+    try:
+        device.cuda()
+    except (UnavailableError, GpuError):
+        return why_unmet("builder")
+    return why_unmet("gpu")
 
 
 def required() -> set[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from trtlab.engine.device import INSTALL_GPU
 from trtlab.errors import GpuError, UnavailableError
 
 
@@ -18,8 +19,10 @@ class CudaGraph:
     def __init__(self, stream: Any, enqueue: Callable[[], object]) -> None:
         try:
             from cuda.bindings import driver
-        except ImportError:
-            raise UnavailableError("CUDA graphs need `pip install cuda-bindings`.") from None
+        except ImportError as error:
+            raise UnavailableError(
+                f"CUDA graphs need cuda-bindings, which can't be imported ({error}). {INSTALL_GPU}"
+            ) from None
         self._driver = driver
         self._stream = driver.CUstream(stream.handle)
         enqueue()  # TensorRT finishes its set-up on the first call, and that can't be recorded

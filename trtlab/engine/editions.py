@@ -2,11 +2,16 @@
 
 import functools
 import importlib
+import importlib.util
 import os
+import subprocess
+import sys
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from trtlab.engine import verdicts
 from trtlab.engine.device import INSTALL_GPU, find_gpu
 from trtlab.errors import UnavailableError, UsageError
 from trtlab.quant.precisions import BF16, FP8, INT4, INT8, Precision
@@ -15,6 +20,10 @@ CLASSIC, RTX = "tensorrt", "tensorrt-rtx"
 _TITLES = {CLASSIC: "TensorRT", RTX: "TensorRT-RTX"}
 BUILDER_FAULT = "due to exception No Myelin Error exists"
 """All that 8.6 logs, and only as VERBOSE, when its graph compiler fails an assertion."""
+_TRIAL = (
+    "from trtlab.engine.capabilities import why_unusable; "
+    "print('verdict:', why_unusable() or '', flush=True)"
+)
 _FIRST_TO_BUILD = {
     BF16: {CLASSIC: (10, 0), RTX: (1, 0)},
     # RTX 1.6 fails to build an INT8 convolution, and gets an INT8 MatMul silently wrong.
@@ -39,6 +48,16 @@ class Edition:
     @property
     def rtx(self) -> bool:
         return self.package == RTX
+
+    @property
+    def too_old(self) -> bool:
+        """8.5 lacks the optimization level, and 10.0 lacks `device_memory_size_v2`."""
+        return not self.rtx and (self.release < (8, 6) or self.release == (10, 0))
+
+    @property
+    def dla_needs_flags(self) -> bool:
+        """Whether a DLA build is weakly typed, with the FP16 flag. From 11 on, types decide."""
+        return not self.rtx and self.release < (11, 0)
 
     @property
     def strongly_typed(self) -> bool:
@@ -71,13 +90,55 @@ class Edition:
             "int8": self.builds(INT8),
             "calibrator": not self.rtx and self.release < (11, 0),
             "runtime_cache": self.rtx,
+            "cuda_graph": True,
         }
         return frozenset(need for need, has in offered.items() if has)
+
+
+def _fault_of(package: str) -> str:
+    """Try an edition in a process of its own: it may crash, and two can't share one."""
+    variables = {
+        "TRTLAB_TENSORRT": package,
+        "PYTHONPATH": os.pathsep.join(sys.path),
+        "PYTHONIOENCODING": "utf-8",
+    }
+    done = subprocess.run(
+        [sys.executable, "-c", _TRIAL],
+        env=os.environ | variables,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
+    _, finished, fault = done.stdout.partition("verdict:")
+    if finished:
+        return fault.strip()
+    last_words = "".join(done.stderr.strip().splitlines()[-1:])
+    return f"It ended Python with status {done.returncode}. {last_words}".strip()
+
+
+@functools.cache
+def why_passed_over() -> str:
+    """Why `tensorrt` isn't used though it is installed and there is a GPU, if that is so."""
+    open_choice = not os.environ.get("TRTLAB_TENSORRT", "").strip() and CLASSIC not in sys.modules
+    if not (open_choice and find_gpu()):
+        return ""
+    if not all(map(importlib.util.find_spec, ("tensorrt", "tensorrt_rtx"))):
+        return ""
+    if (fault := verdicts.recall(CLASSIC, "edition")) is None:
+        fault = _fault_of(CLASSIC)
+        if "out of memory" in fault:  # no fault of the edition's
+            return ""
+        verdicts.remember(CLASSIC, "edition", fault)
+    return fault and f"{RTX} is used, since {CLASSIC} failed its trial: {fault}"
 
 
 def _candidates() -> list[str]:
     choice = os.environ.get("TRTLAB_TENSORRT", "").strip().lower().replace("_", "-")
     if not choice:
+        if reason := why_passed_over():
+            warnings.warn(f"{reason}\n`trtlab doctor` tries it again.", stacklevel=2)
+            return [RTX]
         return [CLASSIC, RTX] if find_gpu() else [RTX, CLASSIC]
     if choice == "none":
         raise UnavailableError("TensorRT is switched off by TRTLAB_TENSORRT=none. Unset it.")
@@ -92,13 +153,13 @@ def _load() -> tuple[Edition, Any]:
     for package in _candidates():
         try:
             module = importlib.import_module(package.replace("-", "_"))
-        except (ImportError, OSError) as error:
+            found = Edition(package, module.__version__)
+        except (ImportError, OSError, AttributeError) as error:  # a folder named so has no version
             problems.append(f"{package}: {error}")
             continue
-        found = Edition(package, module.__version__)
-        if found.rtx or found.release >= (8, 6):
+        if not found.too_old:
             return found, module
-        problems.append(f"{found} is older than 8.6")
+        problems.append(f"{found} is too old: trtlab takes 8.6, or 10.1 and later")
     cure = INSTALL_GPU if find_gpu() else "On Linux or Windows, run `pip install tensorrt-rtx`."
     raise UnavailableError(f"No usable TensorRT is installed ({'; '.join(problems)}). {cure}")
 

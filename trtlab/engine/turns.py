@@ -9,8 +9,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from trtlab.files.locations import cache_folder
-from trtlab.files.writing import locked
+from trtlab.files.locations import cache_folder, locked_in_cache
 
 _ASK_EVERY_S = 30.0
 _in_process = threading.RLock()
@@ -18,17 +17,23 @@ _depth = 0
 _asked_at = -_ASK_EVERY_S
 
 
+def count_computing(listed: str) -> int:
+    """On Windows, nvidia-smi lists every program with a window too, and gives no one's memory."""
+    return sum(line.strip().isdigit() for line in listed.splitlines())
+
+
 def gpu_processes() -> int:
     """How many processes nvidia-smi sees computing on this GPU, this one included."""
     if not (program := shutil.which("nvidia-smi")):
         return 0
     gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
-    command = [program, f"--id={gpu}", "--query-compute-apps=pid", "--format=csv,noheader"]
+    query = "--query-compute-apps=used_memory", "--format=csv,noheader,nounits"
+    command = [program, f"--id={gpu}", *query]
     try:
         listed = subprocess.run(command, capture_output=True, text=True, timeout=10).stdout
     except (OSError, subprocess.TimeoutExpired):
         return 0
-    return sum(line.strip().isdigit() for line in listed.splitlines())
+    return count_computing(listed)
 
 
 @contextmanager
@@ -37,7 +42,7 @@ def gpu_turn() -> Iterator[None]:
     global _depth, _asked_at
     with _in_process, ExitStack() as held:
         if _depth == 0:
-            held.enter_context(locked(cache_folder() / "gpu-turn"))
+            held.enter_context(locked_in_cache(cache_folder() / "gpu-turn"))
             if time.monotonic() - _asked_at > _ASK_EVERY_S:
                 _asked_at = time.monotonic()
                 if gpu_processes() > 1:
