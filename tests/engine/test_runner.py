@@ -5,8 +5,8 @@ import onnx
 import pytest
 
 import trtlab
-from trtlab.engine.editions import edition
-from trtlab.errors import GpuError, ModelError, ShapeError, UsageError
+from trtlab.engine.editions import edition, network_flags
+from trtlab.errors import GpuError, ModelError, ShapeError, UnavailableError, UsageError
 from trtlab.zoo.digit_data import find_digits
 from trtlab.zoo.sketches import Sketch, make_model, pass_through
 
@@ -19,7 +19,12 @@ def rows(count, seed=0):
     return np.random.default_rng(seed).standard_normal((count, 4), np.float32)
 
 
-@pytest.fixture(params=[False, True], ids=["plain", "cuda graph"])
+@pytest.fixture(
+    params=[
+        pytest.param(False, id="plain"),
+        pytest.param(True, id="cuda graph", marks=pytest.mark.needs("cuda_graph")),
+    ]
+)
 def runner(request):
     plan = trtlab.build(pass_through(["n", 4]), profiles=RANGES, settings=QUICK)
     with trtlab.Runner(plan, cuda_graph=request.param) as opened:
@@ -61,6 +66,64 @@ def test_bad_input_is_refused_and_the_runner_goes_on(runner, bad, phrase):
         runner(bad)
     x = rows(8, 1)[::-2]  # not contiguous
     assert np.array_equal(runner(x)["y"], np.maximum(x, 0))
+
+
+def test_a_call_that_tensorrt_refuses_is_our_error_and_the_runner_goes_on(runner):
+    runner.profiles = (*runner.profiles, runner.profiles[0])  # one more than the engine has
+    with pytest.raises(GpuError, match=r"could not switch to profile 2\.\nTensorRT said"):
+        runner(rows(2), profile=2)
+    assert np.array_equal(runner(rows(2))["y"], np.maximum(rows(2), 0))
+
+
+def test_a_dla_core_that_is_not_there_is_refused_at_load():
+    plan = trtlab.build(pass_through([1, 4]), settings=QUICK)
+    with pytest.raises(UnavailableError, match="no DLA core 5"):
+        trtlab.Runner(plan, dla_core=5)
+
+
+RUN_NMS = """
+import sys, numpy, trtlab
+boxes = numpy.array([[[0, 0, 1, 1], [0, 0, 1, 0.9], [2, 2, 3, 3]]], "float32")
+scores = numpy.array([[[0.875], [0.75], [0.625]]], "float32")
+with trtlab.Runner(sys.argv[1]) as runner:
+    found = runner({"boxes": boxes, "scores": scores})
+print(found["count"].item(), found["kept_scores"][0, :2].tolist())
+"""
+
+
+def test_a_plan_with_a_standard_plugin_runs_in_a_new_process(python, tmp_path):
+    if edition().rtx or edition().release >= (11, 0):
+        pytest.skip("this edition has no EfficientNMS_TRT")
+    outputs = {
+        "count": ("int32", [1, 1]),
+        "kept_boxes": ("float32", [1, 3, 4]),
+        "kept_scores": ("float32", [1, 3]),
+        "kept_classes": ("int32", [1, 3]),
+    }
+    node = onnx.helper.make_node(
+        "EfficientNMS_TRT",
+        ["boxes", "scores"],
+        list(outputs),
+        name="nms",
+        plugin_version="1",
+        score_threshold=0.25,
+        iou_threshold=0.5,
+        max_output_boxes=3,
+        background_class=-1,
+        score_activation=0,
+        box_coding=0,
+    )
+    inputs = {"boxes": ("float32", [1, 3, 4]), "scores": ("float32", [1, 3, 1])}
+    trt = trtlab.tensorrt()
+    builder = trt.Builder(trtlab.logger())
+    network = builder.create_network(network_flags())
+    parser = trt.OnnxParser(network, trtlab.logger())
+    assert parser.parse(make_model([node], inputs, outputs).SerializeToString())
+    config = builder.create_builder_config()
+    config.set_tactic_sources(0)  # so that it needs neither cuBLAS nor cuDNN
+    (tmp_path / "nms.plan").write_bytes(bytes(builder.build_serialized_network(network, config)))
+    result = python("-c", RUN_NMS, tmp_path / "nms.plan")
+    assert (result.status, result.out.strip()) == (0, "2 [0.875, 0.625]"), result.err
 
 
 def test_a_closed_runner_says_so(runner):

@@ -1,7 +1,7 @@
 """Running an engine: NumPy in, NumPy out. These are the calls of lesson 02, made reusable."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -12,7 +12,7 @@ from trtlab.engine.buffers import Buffer, make_allocator
 from trtlab.engine.cuda_graph import CudaGraph
 from trtlab.engine.device import cuda, explain_cuda, on_gpu
 from trtlab.engine.editions import live_source
-from trtlab.engine.log import listening
+from trtlab.engine.log import Log, listening
 from trtlab.engine.plans import Plan, load_plan
 from trtlab.engine.profiles import choose_profile, require_inside
 from trtlab.engine.runtime import deserialize, engine_profiles, engine_tensors
@@ -23,17 +23,29 @@ from trtlab.graph.batching import Data, run_in_batches
 from trtlab.graph.feeds import Inputs, check_feed, name_inputs
 
 
+def _ask(log: Log, call: Callable[..., Any], *arguments: Any) -> Any:
+    """What a call of TensorRT's returns, or None if it raises. Editions differ in which they do."""
+    try:
+        return call(*arguments)
+    except (RuntimeError, ValueError, TypeError, IndexError) as error:
+        log.errors.append(str(error))
+        return None
+
+
 class Runner:
     """Runs a Plan or a plan file on the GPU: call it with NumPy arrays, for a dict of new ones.
 
     Any thread may call it; calls take turns. With `cuda_graph`, a call replays a recording of the
-    last one that had the same shapes. Raises PlanError if the plan won't load, UnavailableError
-    with no GPU, and ShapeError for inputs that don't fit.
+    last one that had the same shapes. A plan that was built for a DLA runs on core `dla_core`.
+    Raises PlanError if the plan won't load, UnavailableError with no GPU, and ShapeError for inputs
+    that don't fit.
     """
 
-    def __init__(self, plan: Plan | PathLike, *, cuda_graph: bool = False) -> None:
+    def __init__(
+        self, plan: Plan | PathLike, *, cuda_graph: bool = False, dla_core: int | None = None
+    ) -> None:
         plan = plan if isinstance(plan, Plan) else load_plan(plan)
-        self.engine = deserialize(plan)
+        self.engine = deserialize(plan, dla_core)
         self.source = f"{live_source()}, live"
         self.profiles = engine_profiles(self.engine)
         self.profile = 0
@@ -54,7 +66,7 @@ class Runner:
         self._lock = threading.RLock()
         with on_gpu(), listening() as log:
             self.stream = cuda().Stream()
-            self.context = self.engine.create_execution_context()
+            self.context = _ask(log, self.engine.create_execution_context)
         if self.context is None:
             if log.out_of_memory:
                 raise explain_cuda(MemoryError("out of memory for an execution context"))
@@ -91,8 +103,13 @@ class Runner:
             cuda().memcpy_htod_async(buffer.device, buffer.bytes, self.stream)
 
     def compute(self) -> None:
-        if not self.context.execute_async_v3(self.stream.handle):
-            raise GpuError("TensorRT could not run the engine. Its log, above, says why.")
+        try:
+            if self.context.execute_async_v3(self.stream.handle):
+                return
+            why = "Its log, above, says why."
+        except (RuntimeError, ValueError) as error:  # not `_ask`: a timed call must cost nothing
+            why = f"It said: {error}"
+        raise GpuError(f"TensorRT could not run the engine. {why}")
 
     def download(self) -> None:
         for buffer in self._outputs.values():
@@ -129,23 +146,23 @@ class Runner:
         context = self.context
         with listening() as log:
             if index != self.profile:
-                if not context.set_optimization_profile_async(index, self.stream.handle):
+                if not _ask(log, context.set_optimization_profile_async, index, self.stream.handle):
                     raise GpuError(f"TensorRT could not switch to profile {index}.{log.quote()}")
                 self.profile = index
-            accepted = [context.set_input_shape(name, shape) for name, shape in shapes.items()]
-            for name, buffer in self._inputs.items():
-                buffer.reshape(shapes[name])
-                context.set_tensor_address(name, int(buffer.device))
-            output_shapes = {name: context.get_tensor_shape(name) for name in self._outputs}
-        if log.errors or not all(accepted):
-            raise ShapeError(f"The input shapes {shapes} don't fit together.{log.quote()}")
-        for name, buffer in self._outputs.items():
-            if -1 in (shape := tuple(output_shapes[name])):
-                allocator = self._allocators.setdefault(name, make_allocator(buffer))
-                context.set_output_allocator(name, allocator)
-            else:
-                buffer.reshape(shape)
-                context.set_tensor_address(name, int(buffer.device))
+            accepted = [_ask(log, context.set_input_shape, *given) for given in shapes.items()]
+            output_shapes = {n: _ask(log, context.get_tensor_shape, n) for n in self._outputs}
+            if log.errors or not all(accepted):
+                raise ShapeError(f"The input shapes {shapes} don't fit together.{log.quote()}")
+            shapes |= {name: tuple(shape) for name, shape in output_shapes.items()}
+            for name, buffer in (*self._inputs.items(), *self._outputs.items()):
+                if -1 in shapes[name]:
+                    allocator = self._allocators.setdefault(name, make_allocator(buffer))
+                    placed = _ask(log, context.set_output_allocator, name, allocator)
+                else:
+                    buffer.reshape(shapes[name])
+                    placed = _ask(log, context.set_tensor_address, name, int(buffer.device))
+                if not placed:
+                    raise GpuError(f"TensorRT refused the memory for {name}.{log.quote()}")
 
     def _forget_binding(self) -> None:
         self.stream.synchronize()  # an interrupted call may have left work that uses the buffers

@@ -7,6 +7,7 @@ from typing import Any
 
 from trtlab.engine.capabilities import require
 from trtlab.engine.device import explain_cuda, find_gpu, on_gpu
+from trtlab.engine.dla import load_on_dla
 from trtlab.engine.editions import edition, tensorrt
 from trtlab.engine.log import listening, logger
 from trtlab.engine.plans import Origin, Plan
@@ -19,8 +20,15 @@ _DTYPES = {"FLOAT": "float32", "HALF": "float16", "BF16": "bfloat16", "FP8": "fl
 
 
 @functools.cache
-def _runtime() -> Any:
-    return tensorrt().Runtime(logger())  # it must outlive every engine that it loads
+def _runtime(dla_core: int | None) -> Any:
+    """It must outlive every engine that it loads."""
+    trt = tensorrt()
+    if not edition().rtx:  # a parser registers the standard plugins, but a runtime doesn't
+        trt.init_libnvinfer_plugins(logger(), "")
+    runtime = trt.Runtime(logger())
+    if dla_core is not None:
+        load_on_dla(runtime, dla_core)
+    return runtime
 
 
 def why_foreign(origin: Origin) -> str | None:
@@ -33,16 +41,21 @@ def why_foreign(origin: Origin) -> str | None:
     return None
 
 
-def deserialize(plan: Plan) -> Any:
+def deserialize(plan: Plan, dla_core: int | None = None) -> Any:
     """The plan as a trt.ICudaEngine. A plan holds code: load only those that you trust."""
     require("gpu")
     foreign = why_foreign(plan.origin) if plan.origin else None
     with on_gpu(), listening() as log:
-        engine = _runtime().deserialize_cuda_engine(plan.data)
+        engine = _runtime(dla_core).deserialize_cuda_engine(plan.data)
     if engine is not None:
         return engine
     if log.out_of_memory:
         raise explain_cuda(MemoryError("out of memory"))
+    if not foreign and any("plugin" in line.lower() for line in log.errors):
+        raise PlanError(
+            f"The plan needs a plugin that {edition()} doesn't come with. Load the plugin's "
+            f"library first, with ctypes.CDLL, or build the plan without it.{log.quote()}"
+        )
     cause = foreign or "It is cut short or damaged, or comes from another TensorRT version or GPU."
     raise PlanError(
         f"The plan won't load. {cause} Build it again here from the ONNX model.{log.quote()}"
