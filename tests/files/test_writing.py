@@ -1,9 +1,16 @@
 import os
+import sys
 
+import onnx
 import pytest
 
+import trtlab
 from trtlab.errors import FileError
+from trtlab.files.drafts import drafted
 from trtlab.files.writing import check_writable, locked, write_whole
+from trtlab.zoo.sketches import frozen_classifier
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs links and pipes")
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(28, "No space left on device")])
@@ -43,3 +50,50 @@ def test_an_output_may_not_be_a_folder_an_input_or_under_a_file(tmp_path):
     ):
         with pytest.raises(FileError, match=phrase):
             check_writable(path, source)
+
+
+def test_the_next_write_clears_a_killed_writers_draft_but_no_live_ones(tmp_path, python):
+    path = tmp_path / "model[1].plan"
+    code = (
+        "import os, sys, trtlab; os.fsync = lambda _: os._exit(9)\n"
+        "trtlab.Plan(b'lost').save(sys.argv[1])"
+    )
+    assert python("-c", code, path).status == 9
+    (dead,) = tmp_path.glob("*.part")
+    trtlab.Plan(b"first").save(path)
+    assert not dead.exists()
+    with drafted(path, b"slow") as live:
+        trtlab.Plan(b"second").save(path)
+        assert live.read_bytes() == b"slow" or sys.platform == "win32"
+
+
+@pytest.mark.parametrize("weights", ["model.data", "sub/" + "w" * 150])
+def test_a_saved_plan_replaces_neither_a_model_nor_its_weights(tmp_path, weights):
+    (tmp_path / "sub").mkdir()
+    path = str(tmp_path / "model.onnx")
+    onnx.save(frozen_classifier(), path, save_as_external_data=True, location=weights)
+    for name in ("model.onnx", weights):
+        with pytest.raises(FileError, match="would be lost"):
+            trtlab.Plan(b"plan").save(tmp_path / name)
+    assert trtlab.describe(path).weights
+
+
+@posix
+def test_a_link_is_written_through_and_its_file_stays_private(tmp_path):
+    real, link = tmp_path / "real", tmp_path / "link"
+    real.touch(0o600)
+    link.symlink_to("real")
+    trtlab.Plan(b"new").save(link)
+    assert link.is_symlink() and (real.read_bytes(), real.stat().st_mode & 0o777) == (b"new", 0o600)
+
+
+@posix
+def test_a_pipe_a_loop_and_a_link_that_would_part_a_plan_from_its_origin_are_refused(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "loop").symlink_to("loop")
+    (tmp_path / "link").symlink_to("real")
+    (tmp_path / "real.json").touch()
+    for name, phrase in (("pipe", "a pipe"), ("loop", "loop of links"), ("link", "stale")):
+        with pytest.raises(FileError, match=phrase):
+            trtlab.Plan(b"plan").save(tmp_path / name)
+    assert len(list(tmp_path.iterdir())) == 4 and (tmp_path / "pipe").is_fifo()

@@ -1,13 +1,14 @@
 """Writing files whole or not at all."""
 
 import os
-import secrets
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from trtlab.errors import FileError
-from trtlab.files.reading import PathLike
+from trtlab.files.drafts import drafted, sweep_drafts
+from trtlab.files.precious import kind_of, why_precious
+from trtlab.files.reading import Kind, PathLike, identify
 
 
 @contextmanager
@@ -21,37 +22,53 @@ def explain_write(path: Path) -> Iterator[None]:
         ) from None
 
 
+def _target(path: PathLike) -> Path:
+    """Where the bytes go: a link is written through, and stays a link."""
+    return Path(os.path.realpath(path))
+
+
 def check_writable(path: PathLike, *sources: PathLike | None) -> None:
     """Fail before long work, not after it, if its result can't or shouldn't be saved here."""
-    file = Path(path)
-    if file.is_dir():
-        raise FileError(f"{file} is a folder. Give a file name, such as {file / 'result'}.")
-    for source in sources:
-        if source and file.exists() and Path(source).exists() and file.samefile(source):
-            raise FileError(f"{file} is also an input, and would be lost. Choose another name.")
-    folder = next(parent for parent in file.absolute().parents if parent.exists())
+    file, target = Path(path), _target(path)
+    with explain_write(file):
+        if file.is_dir():
+            raise FileError(f"{file} is a folder. Give a file name, such as {file / 'result'}.")
+        if target.is_symlink() or (file.exists() and not file.is_file()):
+            raise FileError(f"{file} is a pipe, a device or a loop of links. Name a plain file.")
+        if file.exists() and (why := why_precious(file, [Path(s) for s in sources if s])):
+            raise FileError(f"{file} {why}, and would be lost. Choose another name.")
+        origin = Path(f"{target}.json")
+        if file.is_symlink() and origin.exists() and _target(f"{file}.json") != _target(origin):
+            raise FileError(f"{file} is a link, and {origin} would be left stale. Name {target}.")
+        folder = next(parent for parent in target.parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise FileError(f"{file} can't be written: {folder} is not a folder that you can write to.")
 
 
+def check_outputs(paths: Iterable[PathLike | None], *sources: PathLike | None) -> None:
+    """`check_writable` for all of a command's outputs, which must also differ."""
+    targets = set()
+    for path in filter(None, paths):
+        check_writable(path, *sources)
+        if _target(path) in targets:
+            raise FileError(f"Two outputs would go to the same file, {path}. Give each its own.")
+        targets.add(_target(path))
+
+
 def write_together(files: Mapping[Path, bytes]) -> None:
     """Write every file under a draft name, and only then give each its real one."""
-    drafts = {path: path.with_name(f".{path.name}.{secrets.token_hex(4)}.part") for path in files}
-    try:
+    check_outputs(files)
+    with ExitStack() as held:
+        drafts = {}
+        for path, data in files.items():
+            if kind_of(path) is Kind.ONNX and identify(data) is not Kind.ONNX:
+                raise FileError(f"{path} is {Kind.ONNX}, and would be lost. Choose another name.")
+            with explain_write(path):
+                _target(path).parent.mkdir(parents=True, exist_ok=True)
+                drafts[path] = held.enter_context(drafted(_target(path), data))
         for path, draft in drafts.items():
             with explain_write(path):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with draft.open("wb") as stream:
-                    stream.write(files[path])
-                    stream.flush()
-                    os.fsync(stream.fileno())
-        for path, draft in drafts.items():
-            with explain_write(path):
-                draft.replace(path)
-    finally:
-        for draft in drafts.values():
-            with suppress(OSError):
-                draft.unlink()
+                draft.replace(_target(path))
 
 
 def write_whole(path: PathLike, data: bytes | str) -> None:
@@ -69,9 +86,7 @@ def locked(path: Path) -> Iterator[None]:
         path.parent.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     try:
-        for draft in path.parent.glob(f".{path.name}*.part"):  # left by a killed writer
-            with suppress(OSError):
-                draft.unlink()
+        sweep_drafts(path.parent, path.name)
         yield
     finally:
         lock.release()

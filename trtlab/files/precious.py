@@ -1,0 +1,65 @@
+"""Files that an output must never replace."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from trtlab.files.reading import Kind, identify
+
+_LOCATION = re.compile(rb"\n\x08location\x12([\x80-\xff]?)([\x01-\x7f])")
+"""How a serialized ONNX tensor, in any graph or attribute, names its file: then comes the name."""
+_SMALL_MODEL_BYTES = 64 << 20
+
+
+def kind_of(path: Path) -> Kind | None:
+    """What a file's first bytes say it is, if it is a plain file that can be read."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as stream:
+                return identify(stream.read(4096))
+    return None
+
+
+def _weights_files(model: Path) -> set[Path]:
+    data = model.read_bytes() if kind_of(model) is Kind.ONNX else b""
+    names = set()
+    for found in _LOCATION.finditer(data):
+        low, high = found.groups()  # the name's length, seven bits a byte
+        length = (low[0] & 127) + (high[0] << 7) if low else high[0]
+        names.add(data[found.end() : found.end() + length].decode(errors="replace"))
+    return {model.parent / name for name in names}
+
+
+def _models_near(file: Path) -> Iterator[Path]:
+    """Those that may keep their weights in `file`. A model with its weights elsewhere is small."""
+    for folder in file.resolve().parents[:2]:
+        with suppress(OSError):
+            for model in folder.glob("*.onnx"):
+                if model.is_file() and model.stat().st_size < _SMALL_MODEL_BYTES:
+                    yield model
+
+
+def _same(file: Path, other: Path) -> bool:
+    try:
+        return file.samefile(other)
+    except (OSError, ValueError):
+        return False
+
+
+def why_precious(file: Path, sources: Sequence[Path]) -> str | None:
+    """What an existing file is, if it is one of the `sources` or a part of some input."""
+    for source in sources:
+        inside = source.is_dir() and source.resolve() in file.resolve().parents
+        if _same(file, source) or (inside and kind_of(file) is Kind.PICTURE):
+            return "is also an input"
+    for model in (*sources, *_models_near(file)):
+        with suppress(OSError):
+            if any(_same(file, weights) for weights in _weights_files(model)):
+                return f"holds the weights of {model}"
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            if os.path.samestat(file.stat(), os.fstat(descriptor)):
+                return "takes what this program prints"
+    return None
