@@ -1,24 +1,50 @@
 """Plans kept on disk, so that each is built once, however many kernels ask for it."""
 
 import hashlib
+import os
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from trtlab.engine.build import BuildJob, Watcher, resolve_profiles
 from trtlab.engine.builder import Settings
 from trtlab.engine.capabilities import require
 from trtlab.engine.device import find_gpu
 from trtlab.engine.editions import edition
-from trtlab.engine.plans import Plan, load_plan
+from trtlab.engine.plans import Plan, load_plan, origin_path
 from trtlab.engine.profiles import ProfileLike, Shapes
+from trtlab.engine.pruning import cache_limit_bytes, prune
 from trtlab.errors import FileError, PlanError
-from trtlab.files.locations import cache_folder
-from trtlab.files.writing import locked
+from trtlab.files.locations import cache_folder, locked_in_cache, share
 from trtlab.graph.load import ModelSource, load_model, model_bytes
 
 _RECIPE = b"3"
 """Raise it when the same model and settings come to give another engine."""
+_LONGEST_LOG_BYTES = 1 << 20
+
+
+def _recall(path: Path) -> Plan | None:
+    with suppress(FileError, PlanError, OSError):  # absent or damaged: either way, build it
+        if (plan := load_plan(path)).origin:
+            with suppress(OSError):
+                os.utime(path)  # pruning goes by this time
+            return plan
+    return None
+
+
+def _keep(plan: Plan, path: Path, limit_bytes: float) -> None:
+    if len(plan.data) <= limit_bytes:  # a larger one would only drive out all the others
+        plan.save(path)
+    log = path.with_name("builds.log")
+    with suppress(OSError), log.open("a", encoding="utf-8") as stream:
+        if stream.tell() > _LONGEST_LOG_BYTES:
+            stream.truncate(0)
+        stream.write(f"{path.name}\n")
+    for file in (path, origin_path(path), log):
+        share(file)
+    prune(path.parent, limit_bytes)
 
 
 def build(
@@ -50,12 +76,17 @@ def build(
     recipe = (checked, replace(settings or Settings(), timing_cache=None), edition(), find_gpu())
     key = hashlib.sha256(model_bytes(loaded) + _RECIPE + repr(recipe).encode()).hexdigest()[:32]
     path = cache_folder() / "engines" / f"{key}.plan"
-    with locked(path):
-        with suppress(FileError, PlanError):  # absent or damaged: either way, build it
-            if (kept := load_plan(path)).origin:
-                return kept
+    limit_bytes = cache_limit_bytes()
+    with locked_in_cache(path):
+        if plan := _recall(path):
+            return plan
         plan = BuildJob(loaded, profiles=checked, settings=settings).wait(watch)
-        plan.save(path)
-        with suppress(OSError), path.with_name("builds.log").open("a", encoding="utf-8") as log:
-            log.write(f"{path.name}\n")
+        try:
+            _keep(plan, path, limit_bytes)
+        except (FileError, OSError):
+            warnings.warn(
+                f"The engine cache, {cache_folder()}, is read-only or full, so new engines are "
+                "not kept. Free it, or set TRTLAB_CACHE to another folder.",
+                stacklevel=1,
+            )
         return plan
