@@ -3,13 +3,14 @@
 import hashlib
 import threading
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import onnx
 
 from trtlab.engine.builder import Settings, call_builder
 from trtlab.engine.capabilities import require
 from trtlab.engine.device import find_gpu
+from trtlab.engine.dla import weakly_typed
 from trtlab.engine.editions import edition, require_precisions
 from trtlab.engine.failures import explain_failure, retry_faults
 from trtlab.engine.log import listening
@@ -22,6 +23,7 @@ from trtlab.errors import BuildCancelled, UsageError
 from trtlab.graph.describe import describe, model_inputs
 from trtlab.graph.load import ModelSource, load_model, model_bytes
 from trtlab.graph.precision import precisions_in
+from trtlab.quant.precisions import FP16
 
 Watcher = Callable[[Progress], None]
 """Called ten times a second on the waiting thread, even while the builder is silent."""
@@ -36,7 +38,7 @@ def _build_now(
     if progress.stopping:
         raise BuildCancelled(f"The build was stopped after {progress.elapsed_s:.1f} s.")
     if data is None:
-        raise explain_failure(log, settings.workspace_mib)
+        raise explain_failure(log, settings.workspace_mib, model)
     info, gpu = describe(model), find_gpu()
     made = edition(), gpu.name if gpu else None, hashlib.sha256(model_bytes(model)).hexdigest()
     interface = info.inputs, info.outputs, tuple(profiles)
@@ -56,6 +58,20 @@ def resolve_profiles(
     return checked if any(spec.dynamic for spec in specs) else checked[:1]
 
 
+def _caveats(model: onnx.ModelProto, settings: Settings) -> Iterator[str]:
+    """Where the engine may not be what the settings and the graph lead one to expect."""
+    if not settings.tf32 and edition().insists_on_tf32:
+        yield f"{edition()} uses TF32 even when told not to."
+    constraints = settings.precision_constraints
+    if constraints != "obey" and not weakly_typed(settings.dla_core):
+        yield f"{edition()} always obeys the graph's types, so constraints can't be {constraints}."
+    elif constraints != "obey" and FP16 in precisions_in(model, casts=True):
+        yield (
+            f"With constraints of {constraints}, {edition()} may run in FP16 what the graph keeps "
+            "in FP32. Check the engine's results."
+        )
+
+
 class BuildJob:
     """A build under way. Ctrl-C reaches only the main thread, so the builder gets another."""
 
@@ -73,12 +89,13 @@ class BuildJob:
         if edition().strongly_typed and not all(map(edition().builds, precisions_in(loaded))):
             parse(loaded)  # a fault in the model is the better thing to hear of
         require_precisions(precisions_in(loaded, casts=True))
-        if settings and not settings.tf32 and edition().insists_on_tf32:
-            warnings.warn(f"{edition()} uses TF32 even when told not to.", stacklevel=2)
+        settings = settings or Settings()
+        for caveat in _caveats(loaded, settings):
+            warnings.warn(caveat, stacklevel=2)
         self.progress = Progress()
         self._done = threading.Event()
         self._outcome: Plan | BaseException
-        arguments = (loaded, checked, settings or Settings())
+        arguments = (loaded, checked, settings)
         threading.Thread(target=self._work, args=arguments, name="trtlab-build").start()
 
     def _work(self, model: onnx.ModelProto, profiles: list[Profile], settings: Settings) -> None:

@@ -6,18 +6,17 @@ from typing import Any
 
 import onnx
 
-from trtlab.engine.dla import use_dla
+from trtlab.engine.dla import use_dla, weakly_typed
 from trtlab.engine.editions import edition, network_flags, tensorrt
 from trtlab.engine.log import listening, logger
 from trtlab.engine.old_parser import for_parser
 from trtlab.engine.parse import explain_no_builder, parse_error, refusals_of
 from trtlab.engine.profiles import Profile
 from trtlab.engine.progress import Progress, make_monitor
-from trtlab.engine.timing_cache import attach_timing_cache
-from trtlab.engine.weak_typing import obey_types
+from trtlab.engine.timing_cache import attach_timing_cache, save_timing_cache
+from trtlab.engine.weak_typing import CONSTRAINTS, obey_types
 from trtlab.errors import ModelError, UsageError
 from trtlab.files.reading import PathLike
-from trtlab.files.writing import write_whole
 from trtlab.graph.load import model_bytes
 
 
@@ -27,6 +26,7 @@ class Settings:
 
     `workspace_mib` limits a layer's scratch memory. `optimization_level` is how long to search, 0
     to 5. `timing_cache` is a file to read and update. `tf32` lets FP32 multiply with fewer digits.
+    `precision_constraints` is how firmly 8.6 is held to a graph's FP32: obey, prefer or none.
     """
 
     workspace_mib: float | None = None
@@ -34,12 +34,15 @@ class Settings:
     timing_cache: PathLike | None = None
     dla_core: int | None = None
     tf32: bool = True
+    precision_constraints: str = "obey"
 
     def __post_init__(self) -> None:
         if self.workspace_mib is not None and not 0 <= self.workspace_mib < 2**40:
             raise UsageError(f"The workspace is a size in MiB, and can't be {self.workspace_mib}.")
         if self.optimization_level not in (None, *range(6)):
             raise UsageError(f"The optimization level is 0 to 5, not {self.optimization_level}.")
+        if (given := self.precision_constraints) not in CONSTRAINTS:
+            raise UsageError(f"Precision constraints are obey, prefer or none, not {given!r}.")
 
 
 def _dynamic_inputs(network: Any) -> list[str]:
@@ -59,7 +62,8 @@ def call_builder(
     trt = tensorrt()
     with explain_no_builder():
         builder = trt.Builder(logger())
-    network = builder.create_network(network_flags())
+    typed = not weakly_typed(settings.dla_core)
+    network = builder.create_network(network_flags(typed))
     parser = trt.OnnxParser(network, logger())
     with listening() as log:
         if not parser.parse(model_bytes(for_parser(model))):
@@ -76,8 +80,8 @@ def call_builder(
         use_dla(builder, config, settings.dla_core)
     if not settings.tf32:
         config.clear_flag(trt.BuilderFlag.TF32)
-    if not edition().strongly_typed:
-        obey_types(model, network, config)
+    if not typed:
+        obey_types(model, network, config, settings.precision_constraints)
 
     dynamic = _dynamic_inputs(network)
     for ranges in profiles if dynamic else ():  # lesson 06
@@ -93,5 +97,5 @@ def call_builder(
     if plan is None:
         return None
     if cache is not None and settings.timing_cache:
-        write_whole(settings.timing_cache, bytes(config.get_timing_cache().serialize()))
+        save_timing_cache(config, settings.timing_cache)
     return bytes(plan)

@@ -31,6 +31,7 @@ class Log:
 
 
 _listeners: list[Log] = []
+_verbose = threading.Event()
 
 
 def _audience() -> list[Log]:
@@ -50,13 +51,11 @@ def logger() -> Any:
             if BUILDER_FAULT in message:
                 for listener in _audience():
                     listener.builder_fault = True
-            if int(severity) > int(trt.ILogger.WARNING):
-                return
-            warning = severity == trt.ILogger.WARNING
-            for listener in (audience := _audience()):
-                (listener.warnings if warning else listener.errors).append(message.strip())
-            if not audience:
-                level = "W" if warning else "E"
+            level = "EEWIV"[int(severity)]  # from INTERNAL_ERROR to VERBOSE
+            grave = level in "EW"
+            for listener in (audience := _audience() if grave else []):
+                (listener.warnings if level == "W" else listener.errors).append(message.strip())
+            if _verbose.is_set() or (grave and not audience):
                 print(f"[TRT] [{level}] {printable(message.strip())}", file=sys.stderr)
 
     return Logger()
@@ -71,3 +70,14 @@ def listening() -> Iterator[Log]:
         yield log
     finally:
         _listeners.remove(log)
+
+
+@contextmanager
+def verbose(wanted: bool = True) -> Iterator[None]:
+    """Print all that TensorRT logs, on any thread, even while it is being collected."""
+    if wanted:
+        _verbose.set()
+    try:
+        yield
+    finally:
+        _verbose.clear()

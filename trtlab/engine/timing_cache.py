@@ -7,7 +7,7 @@ from typing import Any
 from trtlab.engine.editions import edition
 from trtlab.errors import FileError
 from trtlab.files.reading import Kind, PathLike, identify, read_bytes
-from trtlab.files.writing import check_writable
+from trtlab.files.writing import check_writable, write_whole
 
 
 def attach_timing_cache(config: Any, path: PathLike | None) -> Any:
@@ -30,3 +30,11 @@ def attach_timing_cache(config: Any, path: PathLike | None) -> Any:
             "another name."
         )
     return cache
+
+
+def save_timing_cache(config: Any, path: PathLike) -> None:
+    """Failing to is no reason to lose the engine."""
+    try:
+        write_whole(path, bytes(config.get_timing_cache().serialize()))
+    except FileError as error:
+        warnings.warn(f"The timing cache was not updated. {error}", stacklevel=2)

@@ -23,6 +23,7 @@ from trtlab.graph.wiring import PRODUCTS, Wiring
 from trtlab.quant.precisions import FP16, INT8
 
 FLOAT = onnx.TensorProto.FLOAT
+CONSTRAINTS = ("obey", "prefer", "none")
 _UNPINNED = ("CAST", "IDENTITY", "CONSTANT", "SHAPE", "QUANTIZE", "DEQUANTIZE")
 """Kinds of layer that compute nothing. An output type set on one can fail the build."""
 
@@ -114,14 +115,19 @@ def _float_results(model: onnx.ModelProto) -> tuple[set[str], set[str], set[str]
     return computed, written, {node.output[0] for node in _truncations(wiring)}
 
 
-def obey_types(model: onnx.ModelProto, network: Any, config: Any) -> None:
+def obey_types(
+    model: onnx.ModelProto, network: Any, config: Any, constraints: str = "obey"
+) -> None:
     """Allow the precisions that the graph asks for, and pin the layers that it leaves in FP32."""
     trt, precisions = tensorrt(), precisions_in(model, casts=True)
     for precision in precisions:
         config.set_flag(getattr(trt.BuilderFlag, str(precision)))
-    if FP16 not in precisions:
+    if FP16 not in precisions or constraints == "none":
         return
-    config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
+    if constraints == "obey":
+        config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
+    else:
+        config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
     computed, written, truncated = _float_results(model)
     results = {name for node in model.graph.node for name in node.output}
     # A node may become several layers, of which only the last bears the name of its result.
