@@ -9,6 +9,8 @@ import onnx
 from trtlab.cli.data import add_data_flags
 from trtlab.cli.parser import Parser
 from trtlab.engine.capabilities import needs_of, why_unmet
+from trtlab.engine.dla import weakly_typed
+from trtlab.engine.editions import edition
 from trtlab.engine.plans import Plan
 from trtlab.engine.profiles import Profile
 from trtlab.engine.runner import Runner
@@ -29,13 +31,16 @@ from trtlab.tune.calibration import calibrate
 from trtlab.tune.half import TOLERANCE, to_fp16
 from trtlab.tune.samples import MOST_CALIBRATED
 
-FLAGS = ("fp16", "int8", "calib", "keepFloat", "data", "mean", "std", "maxError")
+_CONVERTING = ("best", "fp16", "int8", "calib", "keepFloat")
+FLAGS = (*_CONVERTING, "stronglyTyped", "data", "mean", "std", "maxError")
 _QUANTIZED_TOLERANCE = 0.1
 
 
 def add_flags(parser: Parser) -> None:
     parser.flag("--fp16", "convert the graph to FP16")
     parser.flag("--int8", "add Q/DQ nodes, with ranges from --calib or --data")
+    parser.flag("--best", "FP16, and INT8 too if there are ranges for it")
+    parser.flag("--stronglyTyped", "build the model's own types, and convert nothing")
     parser.flag("--calib=FILE", "a calibration cache")
     parser.flag("--keepFloat=NODES", "nodes to leave in FP32, as a,b,c", action="append")
     add_data_flags(parser)
@@ -44,6 +49,42 @@ def add_flags(parser: Parser) -> None:
         "the most relative error on --data; default: 0.01, or 0.1 if quantized",
         type=float,
     )
+
+
+def _keep_types(args: argparse.Namespace) -> None:
+    if dropped := [flag for flag in _CONVERTING if getattr(args, flag)]:
+        warnings.warn(
+            f"--stronglyTyped builds the model's own types, so --{' --'.join(dropped)} is dropped, "
+            "as in trtexec. To convert the model, leave out --stronglyTyped.",
+            stacklevel=1,
+        )
+        vars(args).update(dict.fromkeys(dropped))
+    if weakly_typed(args.useDLACore):
+        warnings.warn(
+            f"{edition()} can't make this network strongly typed. trtlab pins its layers' "
+            "precision instead, as --precisionConstraints says.",
+            stacklevel=1,
+        )
+
+
+def _choose_best(model: onnx.ModelProto, args: argparse.Namespace) -> str:
+    args.fp16 = True
+    if any(precision.quantized for precision in precisions_in(model)):
+        return "FP16 around the model's own Q/DQ nodes"
+    if not args.int8 and not edition().builds(INT8):
+        args.calib = None
+        return f"FP16, since {edition()} can't build INT8"
+    if not (args.int8 or args.calib or args.data):
+        return "FP16, since INT8 needs ranges: add --data or --calib"
+    args.int8 = True
+    return "INT8, with FP16 for the rest. `trtlab report` says whether INT8 pays"
+
+
+def settle_precision(model: onnx.ModelProto, args: argparse.Namespace) -> list[str]:
+    """Turn --stronglyTyped and --best into the plain flags. Returns what there is to say."""
+    if args.stronglyTyped:
+        _keep_types(args)
+    return [f"--best     means {_choose_best(model, args)}."] if args.best else []
 
 
 def _ranges(
@@ -104,6 +145,7 @@ def check(
     plan: Plan,
     samples: Samples | None,
     max_error: float | None,
+    dla_core: int | None = None,
 ) -> tuple[list[str], bool]:
     """Compare the engine, or its graph if it can't run here, with the original.
 
@@ -116,7 +158,7 @@ def check(
     judge = Judge(original, samples, batch_size=size)
     runs_here = not any(map(why_unmet, needs_of(describe(converted).precision)))
     if size and runs_here:
-        with Runner(plan) as runner:
+        with Runner(plan, dla_core=dla_core) as runner:
             found, source = judge(runner), runner.source
     else:
         why = "no profile takes the samples' shape" if runs_here else "it can't run here"

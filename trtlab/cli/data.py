@@ -6,6 +6,7 @@ import warnings
 import onnx
 
 from trtlab.cli.parser import Parser
+from trtlab.cli.shapes import require_memory
 from trtlab.engine.profiles import Shapes
 from trtlab.errors import UsageError
 from trtlab.files.arrays import Array
@@ -42,6 +43,7 @@ def given_samples(
             if value is not None:
                 raise UsageError(f"--{flag} needs the data that it is for. Add --data.")
         return None, None
+    require_memory({name: shape[1:] for name, shape in shapes.items()})  # for one sample
     with warnings.catch_warnings():
         if "labels" not in args:
             warnings.filterwarnings("ignore", "The folders are not taken for labels")

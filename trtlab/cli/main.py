@@ -1,7 +1,6 @@
 """`trtlab COMMAND`: find the command, run it, and turn its errors into an exit status."""
 
 import importlib
-import io
 import os
 import re
 import sys
@@ -11,11 +10,13 @@ from collections.abc import Sequence
 
 from trtlab import __version__
 from trtlab.cli.parser import Parser
+from trtlab.cli.streams import patient_stderr, patient_stdout
 from trtlab.errors import TrtlabError, UsageError
 from trtlab.files.text import did_you_mean, printable
 
 COMMANDS = {
     "start": "copy the workbook to a folder and open it in JupyterLab",
+    "install": "install the TensorRT and pycuda that suit this machine's GPU",
     "doctor": "say what is installed, which needs are met, and how to mend each gap",
     "inspect": "describe an ONNX model or a plan",
     "build": "build a plan from an ONNX model, with trtexec's flags",
@@ -27,6 +28,7 @@ COMMANDS = {
     "report": "study a model in every precision, as one HTML page",
     "grade": "show which exercises each learner has solved",
 }
+_TRTEXEC = re.compile(r"(?!-)(.*[/\\])?trtexec(\.exe)?")
 _LONG_DASH = re.compile(r"(?:-?[\u2010-\u2015\u2212]+-?)(?=[A-Za-z])")
 
 
@@ -59,6 +61,10 @@ def _run(words: list[str]) -> int:
     if name == "--version":
         print(f"trtlab {__version__}")
         return 0
+    if _TRTEXEC.fullmatch(name) or name.startswith(("--onnx", "--loadEngine")):
+        raise UsageError("Give trtexec's flags to `trtlab bench`, or to `trtlab build` for a plan.")
+    if name in ("build", "bench") and words[1:] and _TRTEXEC.fullmatch(words[1]):
+        del words[1]  # the whole line was pasted
     if name not in COMMANDS:
         raise UsageError(
             f"{name!r} is not a command.{did_you_mean(name, COMMANDS)} See `trtlab --help`."
@@ -75,22 +81,19 @@ def _warn(message: Warning | str, *_: object, **__: object) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """0: done. 1: a check failed. 2: bad input. 130: interrupted."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        with warnings.catch_warnings():
-            warnings.showwarning = _warn
-            status = _run(_tidy(sys.argv[1:] if arguments is None else arguments))
-        sys.stdout.flush()
-        return status
-    except TrtlabError as error:
-        print(f"trtlab: {printable(str(error))}", file=sys.stderr)
-        return 2
-    except BrokenPipeError:  # as in `trtlab cache big.cache | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
-    except KeyboardInterrupt:
-        print("trtlab: interrupted.", file=sys.stderr, flush=True)
-        if any(thread.name == "trtlab-build" for thread in threading.enumerate()):
-            os._exit(130)  # a builder that can't be cancelled would keep Python from exiting
-        return 130
+    with patient_stderr():
+        try:
+            with patient_stdout(), warnings.catch_warnings():
+                warnings.showwarning = _warn
+                return _run(_tidy(sys.argv[1:] if arguments is None else arguments))
+        except TrtlabError as error:
+            print(f"trtlab: {printable(str(error))}", file=sys.stderr)
+            return 2
+        except MemoryError:
+            print("trtlab: Memory ran out. Use a smaller shape, or less data.", file=sys.stderr)
+            return 2
+        except KeyboardInterrupt:
+            print("trtlab: interrupted.", file=sys.stderr, flush=True)
+            if any(thread.name == "trtlab-build" for thread in threading.enumerate()):
+                os._exit(130)  # a builder that can't be cancelled would keep Python from exiting
+            return 130

@@ -8,10 +8,9 @@ from trtlab.cli.build import add_builder_flags, workspace_mib
 from trtlab.cli.data import add_data_flags, given_samples
 from trtlab.cli.output import say
 from trtlab.cli.parser import Parser
-from trtlab.cli.shapes import given_shapes
+from trtlab.cli.shapes import given_shapes, require_memory
 from trtlab.engine.builder import Settings
-from trtlab.errors import UsageError
-from trtlab.files.writing import check_writable, write_together
+from trtlab.files.writing import check_outputs, write_together
 from trtlab.graph.load import load_model, model_bytes
 from trtlab.tune.findings import Budget
 from trtlab.tune.report import study_model
@@ -38,12 +37,10 @@ def add_flags(parser: Parser) -> None:
 def run(args: argparse.Namespace) -> int:
     page = Path(args.output)
     saved = Path(args.saveOnnx or page.parent / f"{page.stem}.graph.onnx")
-    for path in (page, saved):
-        check_writable(path, args.onnx, args.data, args.labels)
-    if page.resolve() == saved.resolve():
-        raise UsageError("--output and --saveOnnx name the same file. Give each its own.")
+    check_outputs((page, saved), args.onnx, args.data, args.labels)
     budget = Budget(args.maxLatency, args.maxError, args.maxTop1Drop, args.minCosine)
     model, shapes = load_model(args.onnx), given_shapes(args)
+    require_memory(shapes)
     with build_bars() as watch:
         report = study_model(
             model,

@@ -1,17 +1,29 @@
 """trtexec's shape flags, as people type them."""
 
 import argparse
+import math
+import os
 import re
 from collections.abc import Sequence
 from typing import Any
 
 from trtlab.cli.parser import Parser
-from trtlab.engine.profiles import ProfileLike, Shape, example_shapes, shapes_flag
-from trtlab.errors import UsageError
+from trtlab.engine.profiles import (
+    ProfileLike,
+    Shape,
+    Shapes,
+    check_profile,
+    exact_profile,
+    example_shapes,
+    shapes_flag,
+)
+from trtlab.errors import ShapeError, UsageError
+from trtlab.files.text import listing, shape_text
 from trtlab.graph.describe import TensorSpec
 from trtlab.graph.feeds import check_known
 
 _BOUNDS = ("minShapes", "optShapes", "maxShapes")
+_BYTES_A_VALUE = 12  # a random input is drawn as float64, and then narrowed
 _LISTED = re.compile(r"[\[(]\s*(-?\d+(?:\s*[,x]\s*-?\d+)*)\s*,?\s*[\])]")
 
 
@@ -70,7 +82,6 @@ def add_shape_flags(parser: Parser) -> None:
     parser.flag(
         "--profile=N", "the shape flags after this are for profile N", action=_InOrder, type=int
     )
-    parser.flag("--explicitBatch", "accepted; it is always so")
     parser.add_argument("--maxBatch", "--batch", type=int, dest="batch", help=argparse.SUPPRESS)
 
 
@@ -87,6 +98,25 @@ def refuse_implicit_batch(args: argparse.Namespace, specs: Sequence[TensorSpec])
 
 def given_shapes(args: argparse.Namespace) -> dict[str, Shape]:
     return {} if args.shapes is None else parse_shapes(args.shapes, "shapes")
+
+
+def whole_shapes(shapes: dict[str, Shape], specs: tuple[TensorSpec, ...]) -> dict[str, Shape]:
+    """The given shapes, checked, with those of the fixed inputs."""
+    return {name: span.opt for name, span in check_profile(exact_profile(shapes), specs).items()}
+
+
+def require_memory(shapes: Shapes) -> None:
+    """Refuse inputs that can't be made. Linux may grant the memory, and kill us as we fill it."""
+    if not hasattr(os, "sysconf"):
+        return
+    have = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    needed = _BYTES_A_VALUE * sum(math.prod(shape) for shape in shapes.values())
+    if needed > have:
+        inputs = listing(f"{name} at {shape_text(shape)}" for name, shape in shapes.items())
+        raise ShapeError(
+            f"Making {inputs} takes {needed >> 30:,} GiB of memory, and this machine has "
+            f"{have / 2**30:.0f}. Use a smaller shape."
+        )
 
 
 def _gather(ranges: Sequence[tuple[str, Any]]) -> list[dict[str, dict[str, Shape]]]:

@@ -69,6 +69,8 @@ class Timing:
     """The input shapes that really ran, as the execution context reports them."""
     profile: int
     queries: tuple[Query, ...] = field(repr=False)
+    cuda_graph: bool = False
+    transfers: bool = True
 
     def summary(self, stage: str) -> Summary:
         """Statistics in ms of "latency", "enqueue", "h2d", "compute" or "d2h"."""
@@ -148,6 +150,11 @@ def _run(
     return queries
 
 
+def check_lengths(warm_up_ms: float = 0, duration_s: float = 0, iterations: int = 1) -> None:
+    if not (0 <= warm_up_ms < math.inf and 0 <= duration_s < math.inf and iterations >= 1):
+        raise UsageError("Warm-up and duration must be 0 or more, and iterations at least 1.")
+
+
 def bench(
     runner: Runner,
     inputs: Inputs,
@@ -164,8 +171,7 @@ def bench(
     It warms up, then runs until both `duration_s` and `iterations` are reached. `transfers`
     includes the copies to and from the GPU. Raises ShapeError for inputs that don't fit.
     """
-    if not (0 <= warm_up_ms < math.inf and 0 <= duration_s < math.inf and iterations >= 1):
-        raise UsageError("Warm-up and duration must be 0 or more, and iterations at least 1.")
+    check_lengths(warm_up_ms, duration_s, iterations)
     with gpu_turn(), runner.staged(inputs, profile), ExitStack() as cleanup:
         runner.upload()
         compute = runner.compute
@@ -176,11 +182,13 @@ def bench(
         _run(runner, compute, transfers, warm_up_ms / 1000, 0)
         queries = _run(runner, compute, transfers, duration_s, iterations)
         shapes = {s.name: tuple(runner.context.get_tensor_shape(s.name)) for s in runner.inputs}
-        return Timing(runner.source, shapes, runner.profile, tuple(queries))
+        return Timing(runner.source, shapes, runner.profile, tuple(queries), cuda_graph, transfers)
 
 
-def time_layers(plan: Plan, inputs: Inputs, runs: int = 20) -> dict[str, float]:
-    """The median ms of each of the engine's layers, from TensorRT's profiler."""
+def layer_times(
+    plan: Plan, inputs: Inputs, runs: int, profile: int | None = None, dla_core: int | None = None
+) -> dict[str, list[float]]:
+    """The ms of each of the engine's layers in each run, from TensorRT's profiler."""
     trt = tensorrt()
     times: defaultdict[str, list[float]] = defaultdict(list)
 
@@ -188,8 +196,16 @@ def time_layers(plan: Plan, inputs: Inputs, runs: int = 20) -> dict[str, float]:
         def report_layer_time(self, name: str, ms: float) -> None:
             times[name].append(ms)
 
-    with gpu_turn(), Runner(plan) as runner:  # a profiler can't be taken off a context again
+    # A runner of its own, since a profiler can't be taken off a context again.
+    with gpu_turn(), Runner(plan, dla_core=dla_core) as runner:
         runner.context.profiler = profiler = Profiler()  # noqa: F841 (kept alive)
+        runner(inputs, profile)
+        times.clear()  # the first run includes TensorRT's set-up
         for _ in range(runs):
-            runner(inputs)
-    return {name: summarize(values).median for name, values in times.items()}
+            runner(inputs, profile)
+    return dict(times)
+
+
+def time_layers(plan: Plan, inputs: Inputs, runs: int = 20) -> dict[str, float]:
+    """The median ms of each of the engine's layers, from TensorRT's profiler."""
+    return {name: summarize(ms).median for name, ms in layer_times(plan, inputs, runs).items()}

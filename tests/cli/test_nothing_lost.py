@@ -1,0 +1,125 @@
+"""Every output path of every command, and standard output itself."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from PIL import Image
+
+import trtlab
+from trtlab.zoo.sketches import frozen_classifier, pass_through
+
+OUTPUTS = [
+    "build --saveEngine={}",
+    "build --timingCacheFile={}",
+    "build --exportLayerInfo={}",
+    "bench --exportTimes={}",
+    "bench --exportProfile={}",
+    "calibrate --data=d.npy --output={}",
+    "report --output={}",
+    "report --output=r.html --saveOnnx={}",
+]
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs pipes, links or /dev/full")
+
+
+@pytest.fixture
+def model(tmp_path):
+    """Not named *.onnx, so that it is known for a model only by being the input."""
+    external = {"save_as_external_data": True, "location": "weights", "format": "protobuf"}
+    onnx.save(frozen_classifier(), str(tmp_path / "net"), **external)
+    np.save(tmp_path / "d.npy", np.ones((4, 1, 28, 28), np.float32))
+    return "--onnx=net"
+
+
+@pytest.mark.parametrize("line", OUTPUTS)
+@pytest.mark.parametrize(("name", "why"), [("weights", "the weights of"), ("net", "also an input")])
+def test_no_output_replaces_the_model_or_its_weights(cli, model, tmp_path, line, name, why):
+    before = (tmp_path / name).read_bytes()
+    assert cli(*line.format(name).split(), model).refused(why)
+    assert (tmp_path / name).read_bytes() == before
+
+
+@posix
+@pytest.mark.parametrize("line", OUTPUTS)
+def test_no_output_replaces_a_pipe(cli, model, tmp_path, line):
+    os.mkfifo(tmp_path / "pipe")
+    assert cli(*line.format("pipe").split(), model).refused("a pipe")
+    assert (tmp_path / "pipe").is_fifo()
+
+
+@posix
+def test_an_output_goes_through_a_link(cli, model, tmp_path):
+    (tmp_path / "link").symlink_to("real")
+    assert cli("calibrate", model, "--data=d.npy", "--output=link").status == 0
+    assert (tmp_path / "link").is_symlink() and trtlab.read_cache(tmp_path / "real").ranges
+
+
+def test_no_output_replaces_another_or_a_picture_or_an_origin_file(cli, model, tmp_path):
+    assert cli("build", model, "--saveEngine=a", "--exportTimes=a.json").refused("the same file")
+    assert cli("build", model, "--saveEngine=a", "--timingCacheFile=./a").refused("the same file")
+    (tmp_path / "photos").mkdir()
+    Image.new("L", (28, 28)).save(tmp_path / "photos/0.png")
+    assert cli("calibrate", model, "--data=photos", "--output=photos/0.png").refused("an input")
+    (tmp_path / "p.json").write_text("{}")
+    assert cli("bench", "--loadEngine=p", "--exportTimes=p.json").refused("an input")
+
+
+def run_with(output, *words, **streams):
+    command = [sys.executable, "-m", "trtlab", *map(str, words)]
+    return subprocess.run(command, stdout=output, encoding="utf-8", **streams)
+
+
+@posix
+@pytest.mark.needs("builder")
+def test_the_plan_is_saved_though_the_reader_has_left(saved, tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    flags = ["--onnx", saved(pass_through([1, 4])), "--saveEngine", tmp_path / "m.plan"]
+    done = run_with(writer, "build", *flags, "--builderOptimizationLevel=0", stderr=writer)
+    os.close(writer)
+    assert done.returncode == 0 and trtlab.load_plan(tmp_path / "m.plan").origin
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize("words", [["inspect", trtlab.DIGIT_MODEL], ["cache", "--help"]])
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_full_disk_under_standard_output_is_one_message(monkeypatch, words, unbuffered):
+    monkeypatch.setenv("PYTHONUNBUFFERED", unbuffered)
+    with open("/dev/full", "w") as full:  # noqa: PTH123
+        done = run_with(full, *words, stderr=subprocess.PIPE)
+    (message,) = done.stderr.splitlines()
+    assert done.returncode == 2 and "Standard output can't be written: No space" in message
+
+
+@posix
+def test_the_file_under_standard_output_is_not_replaced(model, tmp_path):
+    (log := tmp_path / "log").write_text("earlier\n")
+    with log.open("a") as output:
+        words = ["calibrate", model, "--data=d.npy", "--output=/dev/stdout"]
+        done = run_with(output, *words, stderr=subprocess.PIPE, cwd=tmp_path)
+    assert (done.returncode, log.read_text()) == (2, "earlier\n")
+
+
+@posix
+@pytest.mark.parametrize(
+    "line",
+    [
+        "bench",
+        "build --iterations=1",
+        "build --data=.",
+        "report --output=r.html",
+        "calibrate --data=. --output=c",
+    ],
+)
+def test_a_shape_too_large_for_memory_is_refused(cli, saved, tmp_path, line):
+    Image.new("RGB", (8, 8)).save(tmp_path / "0.png")
+    flags = ["--onnx", saved(pass_through(["n", 3, "h", "w"])), "--shapes=x:1x3x9000000x9000000"]
+    assert cli(*line.split(), *flags).refused("GiB of memory", "smaller shape")
+
+
+def test_memory_that_runs_out_later_is_one_message(cli, monkeypatch):
+    monkeypatch.setattr("trtlab.cli.inspect.run", lambda _: np.empty(2**60, np.uint8))
+    assert cli("inspect", "m").refused("Memory ran out")

@@ -1,0 +1,53 @@
+"""An engine layer by layer, in the forms that trtexec prints and exports."""
+
+import json
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from trtlab.engine.device import on_gpu
+from trtlab.engine.editions import tensorrt
+from trtlab.engine.plans import Plan
+from trtlab.engine.runtime import deserialize
+
+PROFILED_RUNS = 20
+
+
+def layer_info(plan: Plan) -> Any:
+    """All that TensorRT's inspector says, as --exportLayerInfo holds it."""
+    engine = deserialize(plan)
+    with on_gpu():
+        inspector = engine.create_engine_inspector()
+        report = inspector.get_engine_information(tensorrt().LayerInformationFormat.JSON)
+    return json.loads(report, strict=False)  # 8.6 leaves control characters raw
+
+
+def profile_rows(times_ms: Mapping[str, Sequence[float]], runs: int) -> list[dict[str, Any]]:
+    """The entries of --exportProfile: the count of runs, and then one for each layer."""
+    total_ms = sum(map(sum, times_ms.values()))
+    layers = [
+        {
+            "name": name,
+            "timeMs": sum(values),
+            "averageMs": sum(values) / runs,
+            "medianMs": statistics.median(values),
+            "percentage": 100 * sum(values) / total_ms if total_ms else 0.0,
+        }
+        for name, values in times_ms.items()
+    ]
+    return [{"count": runs}, *layers]
+
+
+def format_profile(rows: Sequence[Mapping[str, Any]]) -> str:
+    """The table of --dumpProfile."""
+    head, *layers = rows
+    keys = ("timeMs", "averageMs", "medianMs", "percentage")
+    total = {"name": "Total", **{key: sum(layer[key] for layer in layers) for key in keys}}
+    line = "{timeMs:11.2f} {averageMs:12.4f} {medianMs:12.4f} {percentage:9.1f}   {name}"
+    return "\n".join(
+        [
+            f"=== Profile ({head['count']} iterations ) ===",
+            "   Time(ms)     Avg.(ms)   Median(ms)   Time(%)   Layer",
+            *(line.format(**layer) for layer in (*layers, total)),
+        ]
+    )
