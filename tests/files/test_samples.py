@@ -71,9 +71,9 @@ def test_a_rotated_photograph_stands_upright(tmp_path):
 
 
 def test_an_unreadable_picture_is_named_and_hidden_files_are_not_pictures(tmp_path):
-    pictures(tmp_path, "a.jpg", ".ipynb_checkpoints/a.jpg")
+    pictures(tmp_path, "a.jpg", "b.jfif", ".ipynb_checkpoints/a.jpg")
     (tmp_path / "._a.jpg").write_bytes(b"resource fork")
-    assert len(read(tmp_path)) == 1
+    assert len(read(tmp_path)) == 2
     (tmp_path / "cut.jpg").write_bytes((tmp_path / "a.jpg").read_bytes()[:300])
     with pytest.raises(FileError, match=r"cut\.jpg can't be read"):
         read(tmp_path)
@@ -153,6 +153,8 @@ def test_a_doubtful_table_is_refused(tmp_path, classifier, text, phrase):
         ",label\n0,2\n1,0\n2,1\n3,1\n",
         "2.000000000000000000e+00\n0.000000000000000000e+00\n1.0\n1\n",
         "2E+00\n0E+00\n1.0E+00\n1E+00\n",
+        "id,label\n1,2\n2,0\n3,1\n4,1\nTotal,4\n",
+        "```csv\nid,label\n1,2\n2,0\n3,1\n4,1\n```\n",
         "0 0 1\n1 0 0\n0 1 0\n0 1 0\n",
     ],
 )
@@ -195,3 +197,15 @@ def test_labels_are_not_taken_for_the_names_of_numbered_files(tmp_path, classifi
         2,
         0,
     ]
+
+
+@pytest.mark.parametrize(("on_disk", "typed"), [("e\u0301", "\xe9"), ("\xe9", "e\u0301")])
+def test_an_accent_matches_however_it_is_stored(tmp_path, classifier, on_disk, typed):
+    pictures(tmp_path, "a.png", f"caf{on_disk}.png")
+    (table := tmp_path / "labels.csv").write_bytes(f"caf{typed}.png,2\na.png,1\n".encode())
+    assert trtlab.read_samples(tmp_path, classifier, labels=table)[1].tolist() == [1, 2]
+
+
+def test_a_class_may_be_called_total(tmp_path):
+    (tmp_path / "labels.csv").write_text("label,page\ndate,1\ntotal,2\n")
+    assert read_labels(tmp_path / "labels.csv", 2).tolist() == [0, 1]

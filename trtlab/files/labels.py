@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePosixPath
@@ -20,6 +21,7 @@ _HEADING = re.compile(
     r"(true|ground)?[ _]?(labels?|class(es)?|target|category|truth|y)[ _]?(id|idx|index)?"
 )
 _WHOLE = re.compile(r"\+?\d+([.,]0*)?|\d([.,]\d+)?[eE]\+\d+")
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 Files = Sequence[PurePosixPath]
 
 
@@ -85,9 +87,15 @@ def folder_labels(files: Files, classes: int | None) -> Array:
     return found
 
 
+def _composed(text: str) -> str:
+    """macOS stores an accent apart from its letter."""
+    return unicodedata.normalize("NFC", text)
+
+
 def _table(text: str) -> list[list[str]]:
     """The rows that hold something, split at whichever separator most of them have."""
-    lines = [line for line in text.splitlines() if line.strip(' \t,;"') and line[:2] != "# "]
+    lines = [line for line in _composed(text).splitlines() if line.strip(' \t,;"')]
+    lines = [line for line in lines if not line.startswith(("# ", "```"))]
     separator = next(
         (s for s in "\t;,| " if 2 * sum(s in line.strip() for line in lines) > len(lines)), ","
     )
@@ -133,7 +141,7 @@ def _is_picture(cell: str) -> bool:
 
 
 def _spellings(file: PurePosixPath) -> set[str]:
-    return {str(name).lower() for name in (file, file.name, file.with_suffix(""), file.stem)}
+    return {_composed(str(s)).lower() for s in (file, file.name, file.with_suffix(""), file.stem)}
 
 
 def _by_file(table: list[list[str]], files: Files, classes: int | None) -> Array | None:
@@ -169,13 +177,16 @@ def _by_file(table: list[list[str]], files: Files, classes: int | None) -> Array
 
 
 def _in_order(table: list[list[str]], classes: int | None) -> Array:
-    """The rows below any title and header."""
+    """The rows below any title and header, and above a spreadsheet's total."""
     headed = [
         n for n, row in enumerate(table[:20]) if any(_HEADING.fullmatch(c.lower()) for c in row)
     ]
     numeric = (n for n, row in enumerate(table[:20]) if any(_WHOLE.fullmatch(cell) for cell in row))
     start = headed[-1] + 1 if headed else next(numeric, 0)
-    if start == len(table):
+    first = table[start - 1][0].lower() if start else ""
+    if len(table[0]) > 1 and _TOTAL.fullmatch(table[-1][0]) and not _HEADING.fullmatch(first):
+        table = table[:-1]
+    if start >= len(table):
         raise DataError("It has a header, and no labels.")
     return _classes_in(table[:start], table[start:], None, classes)
 

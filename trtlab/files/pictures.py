@@ -14,7 +14,7 @@ from trtlab.files.arrays import Array
 from trtlab.files.rows import Rows
 from trtlab.files.text import listing, shape_text
 
-SUFFIXES = (".jpg", ".jpeg", ".png")
+SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png")
 _MODES = {1: "L", 3: "RGB"}
 
 

@@ -19,6 +19,10 @@ def read_stored(path: Path, what: str, cure: str, **fields: type) -> dict[str, A
     """Read a file that `dump_stored` made, and check that it has `fields`, each of its type."""
     try:
         stored = json.loads(read_bytes(path, what))
+    except json.JSONDecodeError as error:
+        raise FileError(
+            f"{path} is damaged, or is not {what}: line {error.lineno} is not JSON. {cure}"
+        ) from None
     except (ValueError, RecursionError):
         stored = None
     if isinstance(stored, dict) and isinstance(stored.get("format"), int):
