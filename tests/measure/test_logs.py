@@ -129,7 +129,7 @@ def explained(cli, tmp_path):
 def test_passed_logs_of_8_and_10(explained):
     eight, ten = explained(EIGHT + TEN, "--json")
     for run in (eight, ten):
-        assert (run["passed"], run["throughput_qps"], run["known_errors"]) == (True, 1200.5, [])
+        assert (run["passed"], run["throughput_qps"]) == (True, 1200.5)
         assert run["gpu_compute_ms"] == {"min": 0.7, "median": 0.75, "p99": 1.25}
         assert run["latency_ms"]["median"] == 0.9
     assert (eight["shapes"], eight["precision"], eight["notes"]) == (
@@ -138,6 +138,7 @@ def test_passed_logs_of_8_and_10(explained):
         [],
     )
     assert (eight["version"], eight["gpu"]) == ("8.5.2", "Some GPU")
+    assert eight["known_errors"] == [] and "size of 1" in ten["known_errors"][0]["meaning"]
     forced, unstable = ten["notes"]
     assert "for x, so trtexec chose 1x3" in forced and "7.5%" in unstable
 

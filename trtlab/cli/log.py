@@ -18,9 +18,7 @@ def add_flags(parser: Parser) -> None:
 
 
 def _known(found: Run) -> list[KnownError]:
-    # A forced shape has a note of its own, which names it.
-    warnings = (w for w in found.warnings if not (found.forced_shapes and "Automatically" in w))
-    return look_up([*found.errors, *warnings])
+    return look_up([*found.errors, *found.warnings])
 
 
 def _as_json(found: Run) -> dict[str, object]:

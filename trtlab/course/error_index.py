@@ -103,10 +103,22 @@ INDEX = (
         "08_quantization_math",
     ),
     KnownError(
+        ("only activation types allowed", "type Int32 but must have type FP8"),
+        "At a DequantizeLinear: the quantizer stored a bias as int32.",
+        "Keep the bias in float.",
+        "08_quantization_math",
+    ),
+    KnownError(
         ("Missing scale and zero-point",),
         "A tensor is not in the calibration cache, so its layers stay in float.",
         "Compare the names with `trtlab cache FILE --onnx=MODEL`, and calibrate this model.",
         "09_calibration_cache",
+    ),
+    KnownError(
+        ("Attention operation was not supported",),
+        "No kernel has the Attention node's type and sizes.",
+        "Build it in FP16, or export below opset 23.",
+        "11_precision",
     ),
     KnownError(
         (),
