@@ -22,11 +22,12 @@ from trtlab.graph.wiring import dtype_name
 
 _STATUS_CODE = r"\[ONNXRuntimeError\] : \d+ : \w+ : "
 _FAILED_CHECK = r"Status Message: \S+\.(?:h|cc):\d+ .*? was false\. "
+_NODE_DUMP = r"This is an invalid model\. In Node, .*? , Error "
 
 
 def _plainly(error: Exception) -> str:
     """ONNX Runtime's message, without the place in its C++ source."""
-    return re.sub(f"{_STATUS_CODE}|{_FAILED_CHECK}", "", str(error)).strip()
+    return re.sub(f"{_STATUS_CODE}|{_FAILED_CHECK}|{_NODE_DUMP}", "", str(error)).strip()
 
 
 @functools.cache
