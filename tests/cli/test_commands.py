@@ -111,6 +111,44 @@ def test_cache_json_is_strict_and_names_cannot_steer_the_terminal(cli, tmp_path)
     assert "\x1b" not in cli("cache", "c").out
 
 
+@pytest.mark.needs("int8")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "TRT-8600-EntropyCalibration2\nx: 3c010204\n(Unnamed Layer* 0) [Constant]_output: 0\n"
+        "y: 3d010204\n",
+        "x:1\ny:4\n",
+    ],
+    ids=["as TensorRT writes it", "a range file"],
+)
+def test_another_tools_ranges_build_a_right_int8_engine(cli, tmp_path, text_model, saved, text):
+    weights = np.random.default_rng(0).uniform(-0.1, 0.1, (32, 32, 1, 1)).astype("f")
+    body = "(float[1,32,4,4] x) => (float[1,32,4,4] y) { y = Conv<kernel_shape=[1,1]>(x, w) }"
+    model = saved(text_model(body, w=weights))
+    (tmp_path / "c").write_text(text)
+    flags = ["--int8", "--calib=c", "--saveEngine=p", "--builderOptimizationLevel=0"]
+    assert cli("build", "--onnx", model, *flags).status == 0
+    assert "int8" in trtlab.load_plan("p").origin.precision
+    if available("gpu"):
+        x = np.linspace(-1, 1, 512, dtype="f").reshape(1, 32, 4, 4)
+        with trtlab.Runner("p") as runner:
+            trtlab.assert_close(runner(x), trtlab.Reference(model)(x), rtol=0, atol=0.05)
+
+
+@pytest.mark.needs("builder")
+def test_a_report_on_a_refused_model_is_a_page_with_the_cause(cli, tmp_path, text_model, saved):
+    body = "{ q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z) }"
+    model = text_model(f"(float[1,4] x) => (float[1,4] y) {body}", s=np.float32(1), z=np.int8(9))
+    result = cli("report", "--onnx", saved(model), "--output=r.html")
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert result.status in (0, 1) and "<h2>Precisions" in page and "zero point is not 0" in page
+
+
+def test_a_report_asks_for_the_shapes_that_a_model_leaves_open(cli, text_model, saved):
+    model = text_model("(int64[B,T] ids) => (float[B,T] y) { y = Cast<to=1>(ids) }")
+    assert cli("report", "--onnx", saved(model), "--output=r.html").refused("--shapes=ids:NxN")
+
+
 @pytest.mark.needs("gpu", "int8")
 def test_a_cache_that_tensorrt_wrote_builds_a_right_int8_engine(cli, corpus, tmp_path):
     from trtlab.zoo.digit_data import find_digits

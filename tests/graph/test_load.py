@@ -1,8 +1,11 @@
+import numpy as np
 import onnx
 import pytest
 
+import trtlab
 from trtlab import DIGIT_MODEL
-from trtlab.errors import FileError
+from trtlab.engine.capabilities import available
+from trtlab.errors import FileError, ModelError
 from trtlab.graph.describe import describe
 from trtlab.graph.load import load_model
 
@@ -42,7 +45,32 @@ def test_external_weights_load_or_are_missed_by_name(tmp_path):
         load_model(path)
 
 
-def test_weights_listed_as_inputs_are_not_inputs(corpus):
+@pytest.mark.needs("builder")
+def test_external_weights_build_from_another_folder(tmp_path, text_model):
+    text = "(float[1,32] x) => (float[1,32] y) { y = MatMul(x, w) }"
+    model = text_model(text, w=2 * np.eye(32, dtype="f"))
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, location="w.bin")
+    assert (tmp_path / "m.onnx").stat().st_size < 1000 < (tmp_path / "w.bin").stat().st_size
+    plan = trtlab.build(tmp_path / "m.onnx", settings=trtlab.Settings(optimization_level=0))
+    assert [str(spec) for spec in plan.origin.inputs] == ["x: float32 1x32"]
+    if available("gpu"):
+        with trtlab.Runner(plan) as runner:
+            assert runner(np.ones((1, 32), "f"))["y"].tolist() == [[2] * 32]
+
+
+def test_weights_listed_as_inputs_are_not_inputs(text_model):
+    text = "(float[4] w, float[1,4] x) => (float[1,4] y) { y = Add(x, w) }"
+    model = text_model(text, w=np.ones(4, "f"))
+    assert [str(spec) for spec in describe(model).inputs] == ["x: float32 1x4"]
+    assert trtlab.Reference(model)(np.ones((1, 4), "f"))["y"].tolist() == [[2] * 4]
+
+
+def test_mnist_8_has_one_input(corpus):
     assert [str(s) for s in describe(corpus / "onnx/mnist-8.onnx").inputs] == [
         "Input3: float32 1x1x28x28"
     ]
+
+
+def test_onnx_runtimes_refusal_is_only_its_reason(text_model):
+    with pytest.raises(ModelError, match="can't load the model: No Op registered for Odd"):
+        trtlab.Reference(text_model("(float[4] x) => (float[4] y) { y = Odd(x) }"))

@@ -94,6 +94,20 @@ def test_a_freed_batch_matches_the_original(digits):
     trtlab.assert_close(trtlab.Reference(freed)(digits.images[:5]), expected, rtol=0, atol=1e-4)
 
 
+def test_freeing_a_batch_leaves_a_reshape_of_weights_alone(text_model):
+    model = text_model(
+        """(float[1,2,3] x, float[6] w) => (float[1,1] y) {
+        flat = Reshape(x, one_row)  row = Reshape(w, one_row)
+        column = Transpose(row)  y = MatMul(flat, column) }""",
+        opset=8,
+        w=np.arange(6, dtype="f"),
+        one_row=np.array([1, 6]),
+    )
+    x = np.arange(30, dtype="f").reshape(5, 2, 3)
+    y = trtlab.Reference(trtlab.free_batch(model))(x)["y"]
+    assert y.tolist() == (x.reshape(5, 6) @ np.arange(6)[:, None]).tolist()
+
+
 def test_freeing_mnist_8_leaves_the_reshape_of_its_weights_alone(corpus, digits):
     path = corpus / "onnx/mnist-8.onnx"
     expected = trtlab.Reference(path).run_all(digits.images[:7])
