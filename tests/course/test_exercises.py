@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from tests.course import other_answers
 from trtlab.course.exercise import all_exercises, exercise
 from trtlab.course.progress_file import NOT_TRIED, NOT_YET, SOLVED, UNAVAILABLE
 from trtlab.engine.capabilities import available
@@ -24,24 +25,39 @@ def test_the_solution_passes_and_the_blank_is_not_tried(found):
 
 
 @pytest.mark.parametrize("found", EVERY)
+def test_a_right_answer_in_another_style_passes(found):
+    verdict = found.check(getattr(other_answers, found.model_answer.__name__))
+    assert verdict.state == SOLVED, verdict.note.text
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("found", EVERY)
 def test_each_mistake_gets_its_own_explanation(found):
-    assert len(found.mistakes) >= 2
-    for explanation, mistake in found.mistakes.items():
+    mistakes = list(found.mistakes(1))
+    assert len(mistakes) == sum(1 if isinstance(e, str) else len(e) for e in found.slips) >= 2
+    for mistake, explanation in mistakes:
         verdict = found.check(mistake)
         assert verdict.state == NOT_YET
         assert verdict.note.text.endswith(explanation)
 
 
 @pytest.mark.parametrize("found", EVERY)
-def test_a_constant_does_not_pass(found):
-    returned = []
-    found.cases()[0].observe(lambda *a: returned.append(found.model_answer(*a)) or returned[0])
-    constant = (
-        returned[0]
-        if isinstance(returned[0], int | float | str | list | tuple | dict | np.ndarray)
-        else 0
-    )
-    assert found.check(lambda *_: constant).state == NOT_YET
+def test_a_constant_neither_passes_nor_gets_a_diagnosis(found):
+    constants = [None]
+    if not found.needs:
+        constants += [
+            0,
+            True,
+            [],
+            {},
+            "",
+            np.ones((2, 2)),
+            found.cases()[0].observe(found.model_answer),
+        ]
+    for constant in constants:
+        verdict = found.check(lambda *_, constant=constant: constant)
+        assert verdict.state == NOT_YET, verdict.note.text
+        assert not any(why in verdict.note.text for why in found.slips.values())
 
 
 def test_one_that_cannot_run_here_is_neither_solved_nor_failed():

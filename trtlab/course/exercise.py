@@ -3,15 +3,19 @@
 import importlib
 import inspect
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, cast
-
-from IPython.display import Markdown
+from itertools import combinations
+from typing import cast
 
 from trtlab.course import session
-from trtlab.course.judging import Case, Function, find_fault, is_blank
+from trtlab.course.attempts import is_blank
+from trtlab.course.cases import Case, Function
+from trtlab.course.feedback import Hint, Solution, Verdict, show
+from trtlab.course.judging import Judge, Mistake
 from trtlab.course.progress_file import NOT_TRIED, NOT_YET, SOLVED, UNAVAILABLE, note_progress
+from trtlab.course.results import same_values
 from trtlab.course.syllabus import LESSONS, Lesson
 from trtlab.engine.capabilities import available, why_unmet, with_implied
 from trtlab.errors import UsageError
@@ -20,22 +24,18 @@ from trtlab.views.notes import Note
 
 
 @dataclass(frozen=True)
-class Verdict:
-    state: str
-    note: Note
-
-    def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
-        return self.note._repr_mimebundle_()
-
-
-@dataclass(frozen=True)
 class Exercise:
     model_answer: Function
     cases: Callable[[], Sequence[Case]]
+    """A few readable ones, then generated ones. The first that fails is reported."""
     clue: str
-    slips: Mapping[str, str]
-    """Plausible mistakes and their explanations. Each is an edit of the solution: "old => new"."""
+    slips: Mapping[str | tuple[str, ...], str]
+    """Plausible mistakes, as edits of the solution ("old => new"), and their explanations."""
     needs: tuple[str, ...] = ()
+    agree: Callable[..., bool] = same_values
+    """Given (got, expected, *arguments), whether the task's words allow `got` as well."""
+    why_typed: str = ""
+    """Where the task names the result's type, why no other will do."""
 
     @property
     def name(self) -> str:
@@ -45,54 +45,84 @@ class Exercise:
     def solution_text(self) -> str:
         return re.sub(r"  # type: .*", "", inspect.getsource(self.model_answer)).rstrip()
 
-    @property
-    def mistakes(self) -> dict[str, Function]:
-        edits = {why: re.split(" => ?", edit) for edit, why in self.slips.items()}
-        return {why: self.define(self.solution_text.replace(a, b)) for why, (a, b) in edits.items()}
-
     def define(self, source: str) -> Function:
         """The function that `source` defines in the solution's place."""
         exec(source, names := dict(self.model_answer.__globals__))
         return cast(Function, names[self.model_answer.__name__])
+
+    def mistakes(self, most_at_once: int = 2) -> Iterator[Mistake]:
+        """The solution with each slip made in it, and then with several at once."""
+        solution = self.solution_text
+        edits = [
+            (*re.split(" => ?", edit), why)
+            for ways, why in self.slips.items()
+            for edit in ([ways] if isinstance(ways, str) else ways)
+        ]
+        for count in range(1, most_at_once + 1):
+            for chosen in combinations(edits, count):
+                source, reasons = solution, []
+                for old, new, why in chosen:
+                    if old in source and why not in reasons:
+                        source = source.replace(old, new)
+                        reasons.append(why)
+                if len(reasons) == count:
+                    with suppress(SyntaxError):  # two edits of one line may not go together
+                        yield self.define(source), " ".join(reasons)
+
+    @property
+    def _hint(self) -> Hint:
+        return Hint(self.clue, "plain", "Hint:")
 
     def _judge(self, answer: Function) -> Verdict:
         if not callable(answer):
             raise UsageError(
                 f"Pass the function itself, uncalled: .check({self.model_answer.__name__})"
             )
+        offer = self._hint, self.solution_text
         if not available(*self.needs):
             title = "Needs a GPU." if "gpu" in with_implied(self.needs) else "Needs TensorRT."
             why = next(filter(None, map(why_unmet, self.needs)))
             words = (
                 "It is neither solved nor failed. Write it anyway, then compare with "
-                f"`.solution()`. {why}"
+                f"the solution. {why}"
             )
-            return Verdict(UNAVAILABLE, Note(words, "plain", title))
+            return Verdict(UNAVAILABLE, Note(words, "plain", title), offer)
         if is_blank(answer):
             words = "Replace the `...` with your code, and run the cell again."
             return Verdict(NOT_TRIED, Note(words, "plain", "Not tried."))
-        cases = self.cases()
-        if fault := find_fault(answer, self.model_answer, cases, self.mistakes):
-            return Verdict(NOT_YET, Note(fault, "warn", "Not yet."))
-        return Verdict(SOLVED, Note(f"Right in all {len(cases)} cases.", "good", "Solved."))
+        try:
+            judge = Judge(self.model_answer, self.cases(), self.agree, self.why_typed)
+            fault = judge.find_fault(answer, self.mistakes())
+        except Exception as error:
+            words = (
+                "The checker itself failed, which says nothing about your answer. Restart the "
+                "kernel and try again, or compare with the solution. "
+                f"{type(error).__name__}: {error}"
+            )
+            return Verdict(NOT_TRIED, Note(words, "bad", "Not tried."), offer)
+        if fault:
+            return Verdict(NOT_YET, Note(fault, "warn", "Not yet."), offer)
+        return Verdict(SOLVED, Note(f"Right in all {len(judge.cases)} cases.", "good", "Solved."))
 
     def _note(self, event: str) -> None:
         if session.folder:
             note_progress(session.folder, self.name, event)
 
     def check(self, answer: Function) -> Verdict:
-        """Try the function on several cases, and say what is wrong with it, if anything."""
+        """Try the function on many cases. Shows and returns what is wrong with it, if anything."""
         verdict = self._judge(answer)
         self._note(verdict.state)
-        return verdict
+        return show(verdict)
 
-    def hint(self) -> Note:
+    def hint(self) -> Hint:
+        """Show and return a nudge towards the answer."""
         self._note("hint")
-        return Note(self.clue, "plain", "Hint:")
+        return show(self._hint)
 
-    def solution(self) -> Markdown:
+    def solution(self) -> Solution:
+        """Show and return one right answer."""
         self._note("solution")
-        return Markdown(f"```python\n{self.solution_text}\n```")
+        return show(Solution(self.solution_text))
 
 
 def exercises_of(lesson: Lesson) -> list[Exercise]:

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from trtlab.engine import device, editions
-from trtlab.engine.log import logger
+from trtlab.engine.log import listening, logger
 
-__all__ = ["Watched", "cuda", "new_builder", "trt"]
+__all__ = ["Watched", "cuda", "new_builder", "shapes_in", "trt"]
 
 
 class _Later:
@@ -36,6 +36,12 @@ def new_builder() -> tuple[Any, Any]:
     """A builder and a config."""
     builder = trt.Builder(logger())
     return builder, builder.create_builder_config()
+
+
+def shapes_in(profile: Any, name: str) -> tuple[tuple[int, ...], ...]:
+    """A profile's min, opt and max for an input, or nothing if it has none."""
+    with listening():
+        return tuple(map(tuple, profile.get_shape(name)))
 
 
 class Watched:

@@ -1,19 +1,24 @@
 """The exercises of lesson 10."""
 
+from random import Random
+
 import numpy as np
 
+from trtlab.course.cases import Case, Function, any_shape, any_values, generated, given
 from trtlab.course.exercise import Exercise
-from trtlab.course.judging import Case, Function, given
-from trtlab.course.workbench import new_builder, trt
+from trtlab.course.workbench import new_builder, shapes_in, trt
 
 
 def minmax_range(batches: list[np.ndarray]) -> float:
-    """The smallest maxRange that clips nothing in any batch."""
+    """The smallest maxRange that clips nothing in any batch. Their lengths may differ."""
     return max(float(np.abs(batch).max()) for batch in batches)
 
 
 def percentile_range(counts: np.ndarray, edges: np.ndarray, percent: float) -> float:
-    """The first bin edge that has at least `percent` percent of the counts below it."""
+    """The first bin edge that has at least `percent` percent of the counts below it.
+
+    Bin i runs from edges[i] to edges[i + 1], and `percent` is above 0.
+    """
     below = np.cumsum(counts)
     last_bin = np.argmax(below >= below[-1] * percent / 100)
     return float(edges[last_bin + 1])
@@ -32,7 +37,10 @@ def ask_for_int8(
     calibrator: "trt.IInt8Calibrator",
     batch: int,
 ) -> None:
-    """Set the config to calibrate the digit model with batches of `batch` digits."""
+    """Set the config to calibrate the digit model with batches of `batch` digits.
+
+    It needs INT8, the calibrator, and a calibration profile: "image" is (batch, 1, 28, 28).
+    """
     shape = (batch, 1, 28, 28)
     profile = builder.create_optimization_profile()
     profile.set_shape("image", shape, shape, shape)
@@ -47,17 +55,38 @@ def _config_case(batch: int) -> Case:
         calibrator = type("Calibrator", (trt.IInt8EntropyCalibrator2,), {})()
         answer(builder, config, calibrator, batch)
         profile = config.get_calibration_profile()
-        shape = (
-            "no calibration profile"
-            if profile is None
-            else f"a profile for {tuple(profile.get_shape('image')[1])}"
-        )
+        shapes = () if profile is None else shapes_in(profile, "image")
+        shape = f"a profile for {shapes[1]}" if shapes else 'no calibration profile for "image"'
         flag = "on" if config.get_flag(trt.BuilderFlag.INT8) else "off"
         return (
             f"INT8 {flag}, {'no' if config.int8_calibrator is None else 'a'} calibrator and {shape}"
         )
 
     return Case(f"batch={batch}", observe)
+
+
+def _any_batches(random: Random, size: int) -> Case:
+    sizes = [random.randint(1, min(size, 4)) for _ in range(size)]
+    rest = any_shape(random, 2)[1:]
+    return given([any_values(random, rows, *rest) for rows in sizes])
+
+
+def _any_histogram(random: Random, size: int) -> Case:
+    # With a power of two for the total, every share is exact, however an answer divides.
+    bins, total = size + 1, random.choice([4, 16, 256, 4096])
+    cuts = sorted(
+        random.choices([0, total // 2, total - 1, total, *random.sample(range(total), 4)], k=size)
+    )
+    widths = random.choices(random.choice([[0.5], [0.25, 1.0, 3.0]]), k=bins)
+    percent = random.choice([0.1, 25, 50, 50, 75, 90, 99, 99.9, 100])
+    return given(np.diff([0, *cuts, total]), np.cumsum([0, *widths]), percent)
+
+
+def _any_histograms(random: Random, size: int) -> Case:
+    p = [1.0, *random.choices([0.0, 1, 2, 7, 500], k=size)]
+    random.shuffle(p)
+    q = [random.choice([1.0, 3, 40] if count else [0.0, 2]) for count in p]
+    return given(np.array(p), np.array(random.choice([q, q, q, p])))
 
 
 _COUNTS, _EDGES = np.array([60, 30, 9, 1]), np.array([0.0, 0.5, 1, 1.5, 2])
@@ -67,6 +96,7 @@ MINMAX_RANGE = Exercise(
     lambda: [
         given([np.array([1.0, 3]), np.array([2.0, 0])]),
         given([np.array([0.5, 1]), np.array([-4.0, 2])]),
+        *generated(_any_batches),
     ],
     "The range is symmetric, so you want the largest magnitude in any batch.",
     {
@@ -77,12 +107,18 @@ MINMAX_RANGE = Exercise(
 )
 PERCENTILE_RANGE = Exercise(
     percentile_range,
-    lambda: [given(_COUNTS, _EDGES, percent) for percent in (80, 95, 100)],
+    lambda: [
+        *(given(_COUNTS, _EDGES, percent) for percent in (80, 95, 100)),
+        *generated(_any_histogram),
+    ],
     "`np.cumsum` counts what lies below each bin's right edge. Bin i ends at `edges[i + 1]`.",
     {
         " + 1] => ]": "That is the bin's left edge, which would clip the bin itself.",
         "edges[last_bin + 1] => edges[-1] * percent / 100": "That is a share of the axis. "
         "We want a share of the values.",
+        "below[-1] * percent / 100 => percent": "The counts need not add up to 100. "
+        "Take `percent` percent of their total.",
+        "below >= => below >": "Exactly `percent` percent is enough.",
     },
 )
 DIVERGENCE = Exercise(
@@ -90,6 +126,7 @@ DIVERGENCE = Exercise(
     lambda: [
         given(np.array([6.0, 2]), np.array([1.0, 1])),
         given(np.array([3.0, 0, 1]), np.array([2.0, 1, 1])),
+        *generated(_any_histograms),
     ],
     "Divide each by its sum. Then add up p * log(p / q) over the bins where p > 0.",
     {

@@ -1,11 +1,15 @@
 """The exercises of lesson 01."""
 
+from collections.abc import Collection, Mapping
+from random import Random
 from typing import Any
 
 import onnx
+from onnx import helper
 
+from trtlab.course.cases import Case, Function, any_names, generated, given
 from trtlab.course.exercise import Exercise
-from trtlab.course.judging import Case, Function, given
+from trtlab.course.results import same
 from trtlab.course.workbench import new_builder, trt
 from trtlab.engine.editions import network_flags
 from trtlab.engine.log import listening, logger
@@ -14,7 +18,7 @@ from trtlab.graph.load import ModelSource, load_model
 from trtlab.graph.rebatch import fix_batch
 from trtlab.lessons.parsing.props import squared_relu
 from trtlab.zoo.shipped import DIGIT_MODEL
-from trtlab.zoo.sketches import frozen_classifier
+from trtlab.zoo.sketches import Sketch, frozen_classifier, make_model, pass_through
 
 
 def count_layers(network: "trt.INetworkDefinition") -> dict[str, int]:
@@ -44,14 +48,53 @@ def _on_network(description: str, model: ModelSource) -> Case:
     return Case(description, lambda answer: answer(parsed.network))
 
 
-def _with_parser(description: str, model: onnx.ModelProto) -> Case:
-    def observe(answer: Function) -> Any:
-        builder, _ = new_builder()
-        network = builder.create_network(network_flags())
-        with listening():
-            return answer(trt.OnnxParser(network, logger()), model)
+def _parser_cases() -> list[Case]:
+    builder, _ = new_builder()
 
-    return Case(description, observe)
+    def case(description: str, model: onnx.ModelProto) -> Case:
+        def observe(answer: Function) -> Any:
+            network = builder.create_network(network_flags())
+            with listening():
+                return answer(trt.OnnxParser(network, logger()), model)
+
+        return Case(description, observe)
+
+    def chain(*operators: str) -> Case:
+        net, last = Sketch(), "x"
+        for operator in operators:
+            last = net.add(operator, last)
+        row = ("float32", [1, 4])
+        model = make_model(net.nodes, {"x": row}, {last: row})
+        return case(f"a model of {', then '.join(operators)}", model)
+
+    return [
+        case("the model with SquaredRelu", squared_relu()),
+        case("a sound model", frozen_classifier()),
+        chain("Wobble", "Relu"),
+        chain("Relu", "Tanh", "Wobble", "Relu", "Twist", "Tanh"),
+    ]
+
+
+def _in_any_order(got: Any, expected: Any) -> bool:
+    several = isinstance(got, Collection) and getattr(got, "ndim", 1) > 0
+    return several and set(map(str, got)) == set(map(str, expected))
+
+
+def _but_for_zeros(got: Any, expected: Any) -> bool:
+    return isinstance(got, Mapping) and same(
+        {k: n for k, n in got.items() if not same(n, 0)}, expected
+    )
+
+
+def _any_model(random: Random, size: int) -> Case:
+    tensors = [
+        (name, random.choices([1, 2, 8, "batch", None], k=random.randint(1, 3)))
+        for name in any_names(random, size + 1)
+    ]
+    declared = [helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, s) for n, s in tensors]
+    cut = random.randint(1, size)
+    model = helper.make_model(helper.make_graph([], "any", declared[:cut], declared[cut:]))
+    return given(model, called=f"inputs {dict(tensors[:cut])} and outputs {dict(tensors[cut:])}")
 
 
 def _frozen_cases() -> list[Case]:
@@ -62,6 +105,7 @@ def _frozen_cases() -> list[Case]:
         given(load_model(DIGIT_MODEL), called="the digit model"),
         given(half, called="a model with a dynamic input and a frozen output"),
         given(fix_batch(DIGIT_MODEL, 8), called="a model traced at batch 8"),
+        *generated(_any_model, 40),
     ]
 
 
@@ -70,6 +114,7 @@ COUNT_LAYERS = Exercise(
     lambda: [
         _on_network("the digit model", DIGIT_MODEL),
         _on_network("a smaller model", frozen_classifier()),
+        _on_network("a model of one node", pass_through([1, 4])),
     ],
     "Loop over `range(network.num_layers)`. `network.get_layer(i).type.name` is the string.",
     {
@@ -78,6 +123,7 @@ COUNT_LAYERS = Exercise(
         ".type.name => .type": "The keys are enum values. Add `.name` to get strings.",
     },
     ("builder",),
+    agree=_but_for_zeros,
 )
 FROZEN = Exercise(
     frozen,
@@ -87,14 +133,13 @@ FROZEN = Exercise(
         ", *model.graph.output =>": "Outputs can be frozen too, even when the inputs are not.",
         'HasField("dim_value") => dim_value == 1': "An axis can be frozen at any number, not only "
         "at 1.",
+        'HasField("dim_value") => dim_param == ""': "An axis can have neither a number nor a name. "
+        "That one is dynamic too.",
     },
 )
 REFUSED_OPERATORS = Exercise(
     refused_operators,
-    lambda: [
-        _with_parser("the model with SquaredRelu", squared_relu()),
-        _with_parser("a sound model", frozen_classifier()),
-    ],
+    _parser_cases,
     "After `parser.parse(...)`, each `parser.get_error(i).node()` indexes `model.graph.node`.",
     {
         "model.graph.node[error.node()].op_type => error.node()": "Those are the nodes' positions. "
@@ -103,4 +148,5 @@ REFUSED_OPERATORS = Exercise(
         "parser.parse => # ": "A parser has no errors until you call `parser.parse`.",
     },
     ("builder",),
+    agree=_in_any_order,
 )

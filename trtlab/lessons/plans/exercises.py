@@ -3,13 +3,16 @@
 import hashlib
 import tempfile
 from pathlib import Path
+from random import Random
 
+from trtlab.course.attempts import AnswerFailed
+from trtlab.course.cases import Case, Function, generated, given
 from trtlab.course.exercise import Exercise
-from trtlab.course.judging import Case, Function, given
+from trtlab.course.results import brief, same
 from trtlab.course.workbench import trt
 from trtlab.engine.device import on_gpu
 from trtlab.engine.log import listening, logger
-from trtlab.engine.parse import parse
+from trtlab.engine.parse import Parsed, parse
 from trtlab.files.reading import Kind, identify
 from trtlab.zoo.digit_engines import digit_plan
 from trtlab.zoo.sketches import pass_through
@@ -21,7 +24,10 @@ def save_plan(
     config: "trt.IBuilderConfig",
     path: Path,
 ) -> bool:
-    """Build the network and write its plan to `path`. If the build fails, leave the file alone."""
+    """Build the network and write its plan to `path`. If the build fails, leave the file alone.
+
+    Return True if you wrote a plan, and False if the build failed.
+    """
     plan = builder.build_serialized_network(network, config)
     if plan is None:
         return False
@@ -44,27 +50,37 @@ def is_intact(data: bytes, origin: dict[str, str]) -> bool:
     return hashlib.sha256(data).hexdigest() == origin["sha256"]
 
 
-def _save_case(description: str, rows: int | str) -> Case:
-    model = pass_through([rows, 4])
-
+def _save_case(description: str, parsed: Parsed, old: bytes | None) -> Case:
     def observe(answer: Function) -> str:
-        parsed = parse(model)
         config = parsed.builder.create_builder_config()
         with tempfile.TemporaryDirectory() as folder, listening():
             path = Path(folder, "model.plan")
-            path.write_bytes(b"old")
+            if old:
+                path.write_bytes(old)
             result = answer(parsed.builder, parsed.network, config, path)
-            data = path.read_bytes()
-        held = (
-            "the old file"
-            if data == b"old"
-            else "a plan"
-            if identify(data) is Kind.PLAN
-            else "no plan"
-        )
-        return f"{result}, with {held} at the path"
+            data = path.read_bytes() if path.exists() else None
+        if data is None:
+            held = "no file"
+        elif data == old:
+            held = "the old file"
+        elif not data:
+            held = "an empty file"
+        else:
+            held = "a plan" if identify(data) is Kind.PLAN else "a file that is no plan"
+        said = next((truth for truth in (True, False) if same(result, truth)), result)
+        return f"{brief(said)}, with {held} at the path"
 
     return Case(description, observe)
+
+
+def _save_cases() -> list[Case]:
+    sound, unbuildable = parse(pass_through([1, 4])), parse(pass_through(["n", 4]))
+    return [
+        _save_case("a network that builds", sound, b"old"),
+        _save_case("a network that doesn't build", unbuildable, b"old"),
+        _save_case("a network that doesn't build, and no file yet", unbuildable, None),
+        _save_case("a network that builds, and no file yet", sound, None),
+    ]
 
 
 def _load_case(description: str, keep: int | None) -> Case:
@@ -75,25 +91,49 @@ def _load_case(description: str, keep: int | None) -> Case:
             path.write_bytes(digit_plan().data[:keep])
             try:
                 return type(answer(runtime, path)).__name__.replace("NoneType", "None")
-            except ValueError:
-                return "a ValueError"
+            except AnswerFailed as failure:
+                if isinstance(failure.__cause__, ValueError):
+                    return "a ValueError"
+                raise
 
     return Case(description, observe)
 
 
+def _origin(data: bytes) -> dict[str, object]:
+    return {"sha256": hashlib.sha256(data).hexdigest(), "bytes": len(data)}
+
+
+def _any_download(random: Random, size: int) -> Case:
+    data = random.randbytes(size**3 * 3) + random.choice([b"", b"\n", b"\0"])
+    origin = _origin(data)
+    checksum = str(origin["sha256"])
+    near = {**origin, "sha256": checksum[:-1] + ("1" if checksum[-1] == "0" else "0")}
+    arguments, story = random.choice(
+        [
+            ((data, origin), "as they were saved"),
+            ((data, origin), "as they were saved"),
+            ((data[:-1] + bytes([data[-1] ^ 1]), origin), "with the last one changed"),
+            ((data + b"\n", origin), "with a line end added"),
+            ((data, near), "and a checksum whose last digit differs"),
+        ]
+    )
+    return given(*arguments, called=f"{len(data):,} bytes {story}")
+
+
 def _checksum_cases() -> list[Case]:
     data = b"a stand-in for a plan's bytes"
-    origin = {"sha256": hashlib.sha256(data).hexdigest(), "bytes": len(data)}
     return [
-        given(data, origin, called="the bytes that were saved"),
-        given(data[:-4], origin, called="a file cut short"),
-        given(data.upper(), origin, called="a changed file of the same length"),
+        given(data, _origin(data), called="the bytes that were saved"),
+        given(data[:-4], _origin(data), called="a file cut short"),
+        given(data.upper(), _origin(data), called="a changed file of the same length"),
+        given(b"", _origin(data), called="an empty file"),
+        *generated(_any_download, 60),
     ]
 
 
 SAVE_PLAN = Exercise(
     save_plan,
-    lambda: [_save_case("a network that builds", 1), _save_case("a network that doesn't", "n")],
+    _save_cases,
     "Build first. A failed build returns None: look at the result before you touch the file.",
     {
         "plan =  => path.write_bytes(b''); plan = ": 'Opening a file with "wb" empties it, so a '

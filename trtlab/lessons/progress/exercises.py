@@ -1,7 +1,12 @@
 """The exercises of lesson 04."""
 
+from collections.abc import Iterator
+from random import Random
+from typing import Any
+
+from trtlab.course.attempts import call_theirs
+from trtlab.course.cases import Case, Function, any_names, generated, given
 from trtlab.course.exercise import Exercise
-from trtlab.course.judging import Case, Function, given
 from trtlab.course.workbench import trt
 from trtlab.engine.log import listening
 from trtlab.engine.parse import parse
@@ -23,7 +28,10 @@ def time_in_phases(events: list[tuple[float, str, str]]) -> dict[str, float]:
 
 
 def stop_after(steps: int) -> "trt.IProgressMonitor":
-    """A monitor that lets `steps` steps pass, and cancels the build at the next."""
+    """A monitor that lets `steps` steps pass, and cancels the build at the next.
+
+    Count the steps of all phases together, and cancel through what `step_complete` returns.
+    """
 
     class Monitor(trt.IProgressMonitor):  # type: ignore[misc]
         seen = 0
@@ -41,24 +49,69 @@ def stop_after(steps: int) -> "trt.IProgressMonitor":
     return Monitor()
 
 
-def _monitor_case(steps: int) -> Case:
-    def observe(answer: Function) -> str:
-        asked = answer(steps)
-        asked.phase_start("phase", None, 4)
-        replies = [asked.step_complete("phase", step % 2) for step in range(4)]
-        asked.phase_finish("phase")
+def _play_phases(monitor: Any, lengths: list[int]) -> Iterator[Any]:
+    """Call a monitor as a build of these phases would, and yield its reply to each step."""
+    for number, length in enumerate(lengths):
+        call_theirs(monitor.phase_start, name := f"phase {number}", None, length)
+        for step in range(length):
+            yield call_theirs(monitor.step_complete, name, step)
+        call_theirs(monitor.phase_finish, name)
+
+
+def _monitor_case(steps: int, lengths: list[int]) -> Case:
+    def observe(answer: Function) -> Any:
+        if not isinstance(monitor := answer(steps), trt.IProgressMonitor):
+            return monitor
+        for passed, reply in enumerate(_play_phases(monitor, lengths)):
+            if not reply:
+                how = " by returning None" if reply is None and passed < steps else ""
+                return f"a monitor that cancels at step {passed + 1}{how}"
+        return "a monitor that never cancels"
+
+    return Case(f"steps={steps} and phases of {lengths} steps", observe)
+
+
+def _real_build_case(steps: int) -> Case:
+    def observe(answer: Function) -> Any:
+        if not isinstance(monitor := answer(steps), trt.IProgressMonitor):
+            return monitor
+        list(_play_phases(answer(steps), [3]))  # a real build would swallow the monitor's errors
         parsed = parse(frozen_classifier())
         config = parsed.builder.create_builder_config()
         config.builder_optimization_level = 0
-        config.progress_monitor = monitor = answer(steps)  # noqa: F841 (kept alive)
+        config.progress_monitor = monitor
         with listening():
             plan = parsed.builder.build_serialized_network(parsed.network, config)
-        return (
-            f"the replies {replies}, and a real build that "
-            f"{'was cancelled' if plan is None else 'finished'}"
-        )
+        return f"a build that {'was cancelled' if plan is None else 'finished'}"
 
-    return Case(f"steps={steps:,}", observe)
+    return Case(f"steps={steps:,} in a real build", observe)
+
+
+def _any_build(random: Random, size: int) -> Case:
+    lengths = random.choices(range(size + 2), k=min(size, 5))
+    return _monitor_case(random.randint(0, sum(lengths)), lengths)
+
+
+def _any_tree(random: Random, size: int) -> Case:
+    names = any_names(random, size)
+    links: list[tuple[str, str | None]] = [(names[0], None), ("write", None)]
+    links += [(names[n], random.choice(names[:n][-2:])) for n in range(1, size)]
+    return given(random.choice(names[-3:]), dict(random.sample(links, len(links))))
+
+
+def _any_events(random: Random, size: int) -> Case:
+    now = random.choice([0.0, 7.5])
+    events: list[tuple[float, str, str]] = []
+    running: list[str] = []
+    while running or len(events) < 2 * size:
+        idle = [name for name in ("build", "time", "optimize", "write") if name not in running]
+        if running and (not idle or len(events) >= 2 * size or random.random() < 0.5):
+            events.append((now, "finish", running.pop()))
+        else:
+            running.append(random.choice(idle))
+            events.append((now, "start", running[-1]))
+        now += random.choice([0, 0.125, 0.5, 2])
+    return given(events)
 
 
 _TREE = {"build": None, "optimize": "build", "time": "optimize", "write": "build"}
@@ -74,7 +127,7 @@ _EVENTS = [
 
 DEPTH = Exercise(
     depth,
-    lambda: [given(name, _TREE) for name in _TREE],
+    lambda: [*(given(name, _TREE) for name in _TREE), *generated(_any_tree)],
     "Follow `parents` upwards until you reach None, counting as you go.",
     {
         "1 + depth(parent, parents) => 1": "A parent can have a parent. Keep climbing.",
@@ -83,7 +136,12 @@ DEPTH = Exercise(
 )
 TIME_IN_PHASES = Exercise(
     time_in_phases,
-    lambda: [given(_EVENTS[1:3]), given(_EVENTS, called='a build in which "time" runs twice')],
+    lambda: [
+        given(_EVENTS[1:3]),
+        given(_EVENTS, called='a build in which "time" runs twice'),
+        given([]),
+        *generated(_any_events),
+    ],
     "Remember when each phase started. When it finishes, add the difference to its total.",
     {
         "totals.get => seconds  # ": "Those are the moments at which they finished. "
@@ -94,15 +152,25 @@ TIME_IN_PHASES = Exercise(
 )
 STOP_AFTER = Exercise(
     stop_after,
-    lambda: [_monitor_case(2), _monitor_case(10**6)],
+    lambda: [
+        _monitor_case(2, [2, 2]),
+        _monitor_case(0, [3]),
+        *generated(_any_build, 40),
+        _real_build_case(2),
+        _real_build_case(10**6),
+    ],
     "Define a subclass of `trt.IProgressMonitor` inside the function, with all three methods. "
     "Count the calls to `step_complete`.",
     {
         "self.seen <= steps => None if self.seen <= steps else False": "A method with no `return` "
         "gives None, and that cancels too. Return True to go on.",
         "<= steps => > steps": "True means go on, and False means stop.",
-        "self.seen <= steps => step < steps": "`step` starts again in every phase. "
-        "Keep a count of your own.",
+        (
+            "self.seen <= steps => step < steps",
+            "self.seen <= steps => step <= steps",
+        ): "Your count starts again in every phase, as `step` does. "
+        "Keep one count for the whole build.",
+        "<= steps => < steps": "That cancels one step early. The first `steps` steps all pass.",
     },
     ("progress",),
 )

@@ -1,9 +1,12 @@
 """The exercises of lesson 02."""
 
+from functools import partial
+from random import Random
+
 import numpy as np
 
+from trtlab.course.cases import Case, Function, any_shape, any_values, generated, given
 from trtlab.course.exercise import Exercise
-from trtlab.course.judging import Case, Function, given
 from trtlab.course.workbench import cuda, new_builder, trt
 from trtlab.engine.runner import Runner
 from trtlab.zoo.digit_data import load_digits
@@ -34,17 +37,18 @@ def infer(
 
 
 def largest_error(got: np.ndarray, expected: np.ndarray) -> float:
-    """The largest difference between two arrays, whichever way it goes."""
+    """The largest difference between two arrays of one shape, whichever way it goes."""
     return float(np.abs(got - expected).max())
 
 
-def _workspace_case(mib: int) -> Case:
-    def observe(answer: Function) -> str:
-        _builder, config = new_builder()
-        answer(config, mib)
+def _workspace_cases() -> list[Case]:
+    builder, _ = new_builder()
+
+    def observe(mib: int, answer: Function) -> str:
+        answer(config := builder.create_builder_config(), mib)
         return f"a limit of {config.get_memory_pool_limit(trt.MemoryPoolType.WORKSPACE):,} bytes"
 
-    return Case(f"{mib} MiB", observe)
+    return [Case(f"{mib} MiB", partial(observe, mib)) for mib in (64, 1, 3, 1000, 1024, 4097)]
 
 
 def _infer_case(count: int) -> Case:
@@ -77,9 +81,20 @@ def _infer_case(count: int) -> Case:
     return Case(f"{count} digits", observe)
 
 
+def _any_tensor(random: Random, size: int) -> Case:
+    shape = tuple(random.choices([0, 1, 2, 3, 3, 7, 10, 28], k=random.randint(0, min(size, 4))))
+    types = ["bool", "int8", "uint8", "float16", "int32", "float32", "int64", "float64"]
+    return given(shape, random.choice(types))
+
+
+def _any_outputs(random: Random, size: int) -> Case:
+    shape = any_shape(random, size)
+    return given(any_values(random, *shape), any_values(random, *shape))
+
+
 LIMIT_WORKSPACE = Exercise(
     limit_workspace,
-    lambda: [_workspace_case(64), _workspace_case(1024)],
+    _workspace_cases,
     "`config.set_memory_pool_limit` takes `trt.MemoryPoolType.WORKSPACE` and a size in bytes.",
     {
         " * 2**20 =>": "TensorRT's API counts bytes, though trtexec's flag counts MiB.",
@@ -93,6 +108,7 @@ BUFFER_BYTES = Exercise(
         given((1, 1, 28, 28), "float32"),
         given((32, 10), "float16"),
         given((8, 128), "int64"),
+        *generated(_any_tensor),
     ],
     "Multiply the sizes together, then by `np.dtype(dtype).itemsize`.",
     {
@@ -103,7 +119,7 @@ BUFFER_BYTES = Exercise(
 )
 INFER = Exercise(
     infer,
-    lambda: [_infer_case(1000), _infer_case(700)],
+    lambda: [_infer_case(1000), _infer_case(900)],
     "Four calls: upload, execute, download, wait. Each copy takes its destination first.",
     {
         "cuda.memcpy_htod => # ": "The engine reads only GPU memory. "
@@ -120,10 +136,14 @@ LARGEST_ERROR = Exercise(
     lambda: [
         given(np.array([1.0, 2, 3]), np.array([1.0, 2.5, 2.9])),
         given(np.array([5.0, 0]), np.array([3.0, 1])),
+        *generated(_any_outputs),
     ],
     "Subtract, take `np.abs`, then take the maximum.",
     {
-        "np.abs =>": "Too low is as wrong as too high. Take the absolute value first.",
+        (
+            "np.abs =>",
+            "np.abs(got - expected) => (expected - got)",
+        ): "Too low is as wrong as too high. Take the absolute value first.",
         ".max => .mean": "A mean hides one bad value among many good ones. Take the largest.",
     },
 )

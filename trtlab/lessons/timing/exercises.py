@@ -1,9 +1,14 @@
 """The exercises of lesson 05."""
 
+from collections.abc import Sequence
+from numbers import Real
+from random import Random
+from typing import Any
+
 import numpy as np
 
+from trtlab.course.cases import Case, Function, generated, given
 from trtlab.course.exercise import Exercise
-from trtlab.course.judging import Case, Function, given
 from trtlab.course.workbench import Watched, cuda, trt
 from trtlab.engine.runner import Runner
 from trtlab.engine.turns import gpu_turn
@@ -12,7 +17,7 @@ from trtlab.zoo.digit_engines import digit_plan
 
 
 def gpu_ms(context: "trt.IExecutionContext", stream: "cuda.Stream", runs: int) -> float:
-    """The mean GPU time of one `execute_async_v3`, over `runs` of them, by CUDA events."""
+    """The mean GPU time of one `execute_async_v3` in ms, over `runs` of them, by CUDA events."""
     start, end = cuda.Event(), cuda.Event()
     start.record(stream)
     for _ in range(runs):
@@ -23,7 +28,10 @@ def gpu_ms(context: "trt.IExecutionContext", stream: "cuda.Stream", runs: int) -
 
 
 def percentile(times: list[float], percent: int) -> float:
-    """The smallest of the times that at least `percent` percent of them don't exceed."""
+    """The smallest of the times that at least `percent` percent of them don't exceed.
+
+    The times come in any order, and `percent` is from 1 to 100.
+    """
     rank = int(np.ceil(percent * len(times) / 100))
     return sorted(times)[rank - 1]
 
@@ -34,13 +42,13 @@ def samples_per_second(batch_size: int, ms_a_query: float) -> float:
 
 
 def median_compute_ms(log: str) -> float:
-    """The median on the "GPU Compute Time" line of a performance summary."""
+    """The median on the "GPU Compute Time" line of trtexec's performance summary."""
     line = next(line for line in log.splitlines() if "GPU Compute Time: min" in line)
     return float(line.split("median = ")[1].split()[0])
 
 
 def _timing_case(batch: int, runs: int) -> Case:
-    def observe(answer: Function) -> str:
+    def observe(answer: Function) -> Any:
         images = load_digits().images[:batch]
         with gpu_turn(), Runner(digit_plan()) as runner, runner.staged(images):
             runner.upload()
@@ -50,7 +58,9 @@ def _timing_case(batch: int, runs: int) -> Case:
             )
             if len(watched.calls) < runs:
                 return f"a time from only {len(watched.calls)} runs"
-            ratio = got / gpu_ms(runner.context, runner.stream, runs)
+            if not isinstance(got, Real):
+                return got
+            ratio = float(got) / gpu_ms(runner.context, runner.stream, runs)
         if ratio < 0:
             return "a negative time"
         return (
@@ -64,19 +74,44 @@ def _timing_case(batch: int, runs: int) -> Case:
     return Case(f"{runs} runs of {batch} digits", observe)
 
 
-def _summary(latency: float, compute: float) -> str:
+def _summary(median_ms: float, others: Sequence[str] = ("Latency",)) -> Case:
     def line(title: str, ms: float) -> str:
-        return f"[I] {title}: min = {ms - 0.5} ms, mean = {ms + 0.25} ms, median = {ms} ms"
+        return (
+            f"{title}: min = {ms / 2:g} ms, max = {ms * 4:g} ms, mean = {ms * 1.25:g} ms, "
+            f"median = {ms:g} ms, percentile(99%) = {ms * 3:g} ms"
+        )
 
-    return (
-        f"{line('Latency', latency)}\n{line('GPU Compute Time', compute)}\n[I] Total GPU "
-        "Compute Time: 3 s"
-    )
+    lines = [
+        "=== Performance summary ===",
+        *(line(title, median_ms + n) for n, title in enumerate(others, 1)),
+        wanted := line("GPU Compute Time", median_ms),
+        line("D2H Latency", median_ms / 8),
+        "Total GPU Compute Time: 3 s",
+    ]
+    log = "".join(f"[01/02/2025-10:30:00] [I] {text}\n" for text in lines)
+    return given(log, called=f"a summary of {len(lines)} lines, one of them `{wanted}`")
+
+
+def _any_summary(random: Random, size: int) -> Case:
+    others = ["Latency", "End-to-End Host Latency", "Enqueue Time", "H2D Latency"]
+    return _summary(random.randint(1, 999) / random.choice([1, 10, 10_000]), others[:size])
+
+
+def _any_times(random: Random, size: int) -> Case:
+    times = [random.randint(1, 8 * size) / 4 for _ in range(random.randint(size, 4 * size))]
+    just_past_a_rank = 100 * random.randrange(len(times)) // len(times) + 1
+    percent = random.choice([1, 25, 50, 75, 99, 100, *[just_past_a_rank] * 4])
+    # On a whole rank, the rounding of a fraction such as 0.07 would decide between right answers.
+    return given(times, 50 if percent % 25 and percent * len(times) % 100 == 0 else percent)
+
+
+def _any_query(random: Random, size: int) -> Case:
+    return given(random.randint(1, size * size), random.choice([0.03, 0.7, 3.0, 45.0, 2500.0]))
 
 
 GPU_MS = Exercise(
     gpu_ms,
-    lambda: [_timing_case(1000, 100), _timing_case(800, 150)],
+    lambda: [_timing_case(1000, 100), _timing_case(900, 150)],
     "Record an event, enqueue the runs, record another, and wait for it. Then `time_since`.",
     {
         "end.synchronize() =>": "The GPU hasn't reached the second event yet. "
@@ -93,6 +128,7 @@ PERCENTILE = Exercise(
         given([4.0, 1.0, 9.0, 2.0], 50),
         given([4.0, 1.0, 9.0, 2.0], 90),
         given([3.0, 8.0, 5.0, 1.0, 2.0], 65),
+        *generated(_any_times),
     ],
     "Sort. The rank is percent / 100 of the count, rounded up, and ranks start at 1.",
     {
@@ -100,11 +136,12 @@ PERCENTILE = Exercise(
         "a time that never happened. trtexec picks a real one.",
         "rank - 1 => percent * len(times) // 100": "Ranks start at 1 and indices at 0. "
         "Round the rank up, then subtract 1.",
+        "sorted(times) => times": "The times are not in order. Sort them first.",
     },
 )
 SAMPLES_PER_SECOND = Exercise(
     samples_per_second,
-    lambda: [given(32, 4.0), given(1, 0.5)],
+    lambda: [given(32, 4.0), given(1, 0.5), *generated(_any_query, 30)],
     "How many queries fit in 1,000 ms? How many samples are in each?",
     {
         "batch_size *  =>": "That is queries a second, which trtexec calls qps. "
@@ -114,10 +151,7 @@ SAMPLES_PER_SECOND = Exercise(
 )
 MEDIAN_COMPUTE_MS = Exercise(
     median_compute_ms,
-    lambda: [
-        given(_summary(2.5, 1.75), called="a made-up summary"),
-        given(_summary(12.0, 10.5), called="another"),
-    ],
+    lambda: [_summary(1.75), _summary(12), *generated(_any_summary, 30)],
     'Find the line with "GPU Compute Time: min", then split it at "median = ".',
     {
         "GPU Compute Time: min => Latency: min": "That is the Latency line's median, which "
