@@ -1,0 +1,133 @@
+"""What a verdict says, and how it is shown."""
+
+import hashlib
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.course.test_mutants import interrupted_after
+from trtlab.course import session
+from trtlab.course.cases import Case
+from trtlab.course.exercise import exercise
+from trtlab.course.prebuild import execute
+from trtlab.course.progress_file import NOT_TRIED, NOT_YET, SOLVED, Entry, read_progress
+
+
+def said(name, answer):
+    verdict = exercise(name).check(answer)
+    assert verdict.state == NOT_YET
+    return verdict.note.text
+
+
+@pytest.mark.parametrize(
+    ("name", "answer"),
+    [
+        ("plans.is_intact", lambda data, o: hashlib.md5(data).hexdigest() == o["sha256"]),
+        ("precision.overflowing", lambda t: [n for n in t if abs(t[n]).max() > 1e5]),
+        ("precision.overflowing", lambda t: [n for n in t if abs(t[n]).max() > 3e38]),
+        ("calibration.percentile_range", lambda counts, edges, percent: edges[1]),
+        (
+            "profiles.choose",
+            lambda b, ps: max((n for n, p in enumerate(ps) if p[0] <= b <= p[2]), default=None),
+        ),
+        (
+            "cache.max_range",
+            lambda h: 127 * np.frombuffer(bytes.fromhex(h[:8].center(8, "0")), ">f4")[0],
+        ),
+        ("quantizing.channel_scales", lambda w: abs(w[:, :, 0, 0]).max(axis=1) / 127),
+        ("start.accuracy", lambda guesses, labels: round(np.mean(guesses == labels), 2)),
+    ],
+)
+def test_an_unknown_mistake_is_refused_with_no_diagnosis(name, answer):
+    assert "Expected" in said(name, answer)
+
+
+@pytest.mark.parametrize(
+    ("name", "answer", "words"),
+    [
+        ("plans.is_intact", lambda d, o: hashlib.sha256(d).digest() == o["sha256"], "hex text"),
+        (
+            "testing.is_close",
+            lambda a, b, t: a.shape == b.shape and a.size > 0 and np.allclose(a, b, atol=t),
+            "rtol=0",
+        ),
+        ("cache.unusable", lambda s: sorted(n for n in s if not 0 < s[n] < np.inf), "order"),
+        ("cache.unusable", lambda s: {n for n in s if not 0 < s[n] < np.inf}, "a set has none"),
+        (
+            "start.prepare",
+            lambda p: (p[None, None] / 255).tolist(),
+            "list, not an array of float32. An engine",
+        ),
+        ("start.prepare", lambda p: np.float32(p.T[None, None] / 255), "and should have"),
+        ("start.prepare", lambda p: np.float32(p[None] / 255), "should be (1, 1, 28, 28)"),
+        ("start.best_digits", lambda logits: (1 / 0 for _ in logits), "your code raised Zero"),
+    ],
+)
+def test_the_words_fit_the_fault(name, answer, words):
+    assert words in said(name, answer)
+
+
+def test_two_mistakes_at_once_are_both_explained():
+    text = said("start.prepare", lambda picture: picture / 255)
+    assert "float64" in text and "Add two axes" in text
+
+
+def test_the_smallest_failing_case_is_reported_with_what_it_printed(capsys):
+    def first_five(guesses, labels):
+        print(len(labels))
+        return np.mean(guesses[:5] == labels[:5])
+
+    assert said("start.accuracy", first_five).startswith("For guesses=[")
+    assert capsys.readouterr().out == "6\n"
+
+
+def test_axes_kept_by_keepdims_are_no_fault():
+    check = exercise("quantizing.channel_scales").check
+    assert check(lambda w: abs(w).max(axis=(1, 2, 3), keepdims=True) / 127).state == SOLVED
+
+
+def test_an_endless_loop_gets_a_sentence_when_it_is_interrupted():
+    def stuck(phase, parents):
+        while parents[phase]:
+            pass
+        return 0
+
+    with interrupted_after(1):
+        text = said("progress.depth", stuck)
+    assert text.startswith("For phase='optimize'") and "never ends" in text
+
+
+@pytest.mark.needs("progress")
+def test_a_monitor_that_counts_each_phase_afresh_is_refused():
+    found = exercise("progress.stop_after")
+    answer = found.define(found.solution_text.replace("pass\n", "self.seen = 0\n"))
+    assert "starts again in every phase" in said(found.name, answer)
+
+
+def test_a_fault_in_the_checker_is_not_the_learners(tmp_path, monkeypatch):
+    def observe(answer):
+        return answer(np.ones(1), np.ones(1)) and 1 / 0
+
+    monkeypatch.setattr(session, "folder", tmp_path)
+    found = replace(exercise("start.accuracy"), cases=lambda: [Case("one guess", observe)])
+    verdict = found.check(lambda *_: 1.0)
+    assert verdict.state == NOT_TRIED and "The checker itself failed" in verdict.note.text
+    assert read_progress(tmp_path) == {found.name: Entry()}
+
+
+def test_not_yet_folds_the_solution_inside_the_hint_and_keeps_text_as_text():
+    shown = exercise("batching.fits").check(lambda *_: "<img src=x>")._repr_mimebundle_()
+    verdict, hint, solution = shown["text/html"].split("<details")
+    assert "&lt;img" in verdict and "ends included" in hint and "a &lt;= size" in solution
+    assert "</details>" not in hint
+    assert shown["text/plain"].startswith("Not yet.") and "zip" not in shown["text/plain"]
+
+
+def test_feedback_shows_once_wherever_it_stands_in_a_cell():
+    calls = {"hint()": "Hint:", "solution()": "```python", "check(min)": "Not yet."}
+    cells = [f"e.{call}{after}" for call in calls for after in ("", "\npass")]
+    ran = execute(["import trtlab; e = trtlab.exercise('start.accuracy')", *cells]).cells
+    for cell, start in zip(ran[-6:], np.repeat(list(calls.values()), 2), strict=True):
+        (output,) = cell.outputs
+        assert output["data"]["text/plain"].startswith(start)
