@@ -1,4 +1,4 @@
-"""From a control's change to the new picture being ready to send, for the batch and profile widgets."""
+"""From a control's change to the new picture being ready to send."""
 
 import statistics
 import time

@@ -143,7 +143,10 @@ print(*info.inputs, *info.outputs, sep="\n")
 
 # %%
 def prepare(picture: np.ndarray) -> np.ndarray:
-    """A 28x28 picture of bytes as the model takes it: 1x1x28x28, float32, from 0 to 1."""
+    """A 28x28 picture of bytes as the model takes it: 1x1x28x28, float32, from 0 to 1.
+
+    Return a NumPy array, in which the byte 255 has become 1.
+    """
     ...
 
 

@@ -234,7 +234,7 @@ trtlab.assert_close(logits, expected, rtol=0, atol=0.05)
 
 # %%
 def largest_error(got: np.ndarray, expected: np.ndarray) -> float:
-    """The largest difference between two arrays, whichever way it goes."""
+    """The largest difference between two arrays of one shape, whichever way it goes."""
     ...
 
 

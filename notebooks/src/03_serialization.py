@@ -75,7 +75,10 @@ def save_plan(
     config: "trt.IBuilderConfig",
     path: Path,
 ) -> bool:
-    """Build the network and write its plan to `path`. If the build fails, leave the file alone."""
+    """Build the network and write its plan to `path`. If the build fails, leave the file alone.
+
+    Return True if you wrote a plan, and False if the build failed.
+    """
     ...
 
 

@@ -217,7 +217,10 @@ print("The result:", plan)
 
 # %%
 def stop_after(steps: int) -> "trt.IProgressMonitor":
-    """A monitor that lets `steps` steps pass, and cancels the build at the next."""
+    """A monitor that lets `steps` steps pass, and cancels the build at the next.
+
+    Count the steps of all phases together, and cancel through what `step_complete` returns.
+    """
     ...
 
 

@@ -109,7 +109,7 @@ charts.bars("One query, three clocks", {k: np.median(v) for k, v in clocks.items
 
 # %%
 def gpu_ms(context: "trt.IExecutionContext", stream: "cuda.Stream", runs: int) -> float:
-    """The mean GPU time of one `execute_async_v3`, over `runs` of them, by CUDA events."""
+    """The mean GPU time of one `execute_async_v3` in ms, over `runs` of them, by CUDA events."""
     ...
 
 
@@ -167,7 +167,10 @@ figures.percentile_panel(*query_times())
 
 # %%
 def percentile(times: list[float], percent: int) -> float:
-    """The smallest of the times that at least `percent` percent of them don't exceed."""
+    """The smallest of the times that at least `percent` percent of them don't exceed.
+
+    The times come in any order, and `percent` is from 1 to 100.
+    """
     ...
 
 
@@ -282,7 +285,7 @@ for line in explain_run(parse_log(excerpt)[0]).splitlines():
 
 # %%
 def median_compute_ms(log: str) -> float:
-    """The median on the "GPU Compute Time" line of a performance summary."""
+    """The median on the "GPU Compute Time" line of trtexec's performance summary."""
     ...
 
 

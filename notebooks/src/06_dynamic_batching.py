@@ -135,7 +135,10 @@ for batch in (3, 7):
 def add_profile(
     builder: "trt.Builder", config: "trt.IBuilderConfig", usual: int, most: int
 ) -> "trt.IOptimizationProfile":
-    """Add, and return, a profile that takes 1 to `most` digits and is tuned for `usual`."""
+    """Add, and return, a profile that takes 1 to `most` digits and is tuned for `usual`.
+
+    The input is called "image", and a batch of n digits has the shape (n, 1, 28, 28).
+    """
     ...
 
 
@@ -162,7 +165,10 @@ figures.batch_panel(runs)
 
 # %%
 def best_batch(latency_ms: dict[int, float], budget_ms: float) -> int | None:
-    """The batch size with the most samples a second within the budget, or None if none is."""
+    """The batch size with the most samples a second within the budget, or None if none is.
+
+    A latency equal to the budget is within it.
+    """
     ...
 
 

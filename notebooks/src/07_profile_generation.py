@@ -184,7 +184,10 @@ runner.close()
 
 # %%
 def choose(batch: int, profiles: list[tuple[int, int, int]]) -> int | None:
-    """The index of the (min, opt, max) that takes `batch` with the nearest opt, or None."""
+    """The index of the (min, opt, max) that takes `batch` with the nearest opt, or None.
+
+    A profile takes every batch from its min to its max, both included.
+    """
     ...
 
 

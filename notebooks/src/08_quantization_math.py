@@ -70,7 +70,10 @@ print(quantize(np.array([0.5, 1.5, 2.5, 300, -300]), max_range=127))
 
 # %%
 def to_int8(x: np.ndarray, max_range: float) -> np.ndarray:
-    """Map [-max_range, max_range] onto [-127, 127], with ties to even, as an int8 array."""
+    """Map [-max_range, max_range] onto [-127, 127], with ties to even, as an int8 array.
+
+    Values beyond the range go to its ends, and the array keeps its shape.
+    """
     ...
 
 
@@ -102,7 +105,7 @@ figures.range_panel(inside["relu2_out"])
 
 # %%
 def worst_error(largest: float, max_range: float) -> float:
-    """The largest error that a round trip can give any value from -largest to largest."""
+    """The largest error that a trip to int8 and back can give a value in [-largest, largest]."""
     ...
 
 
@@ -140,7 +143,10 @@ charts.lines(
 
 # %%
 def channel_scales(weights: np.ndarray) -> np.ndarray:
-    """One scale for each output channel of (out, in, height, width) weights."""
+    """One scale for each output channel of (out, in, height, width) weights.
+
+    Each is the smallest that fits its channel into [-127, 127].
+    """
     ...
 
 

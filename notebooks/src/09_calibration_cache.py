@@ -133,7 +133,7 @@ exercise("cache.max_range").check(max_range)
 
 # %%
 def cache_line(name: str, max_range: float) -> str:
-    """The line that TensorRT would write for this tensor, without its line end."""
+    """The line that TensorRT would write, such as "image: 3c010204", without its line end."""
     ...
 
 
@@ -168,7 +168,7 @@ print(np.array_equal(pool(quantize(pixels, 0.8)), quantize(pool(pixels), 0.8)))
 
 # %%
 def split_line(line: str) -> tuple[str, str]:
-    """A line's tensor name and its hex, with no spaces around either."""
+    """A line's tensor name and its hex, with no spaces or line end around either."""
     ...
 
 
@@ -206,7 +206,10 @@ print(*audit(cache_from_ranges(ranges), trtlab.DIGIT_MODEL), sep="\n")
 
 # %%
 def unusable(scales: dict[str, float]) -> list[str]:
-    """The names whose scale can't go into a Q/DQ node, in their order."""
+    """The names whose scale can't go into a Q/DQ node, in their order.
+
+    A Q/DQ node takes any finite scale above zero.
+    """
     ...
 
 

@@ -67,7 +67,7 @@ print(f"{len(batches)} batches of {len(batches[0])}: {counts.sum():,} values in 
 
 # %%
 def minmax_range(batches: list[np.ndarray]) -> float:
-    """The smallest maxRange that clips nothing in any batch."""
+    """The smallest maxRange that clips nothing in any batch. Their lengths may differ."""
     ...
 
 
@@ -79,7 +79,10 @@ exercise("calibration.minmax_range").check(minmax_range)
 
 # %%
 def percentile_range(counts: np.ndarray, edges: np.ndarray, percent: float) -> float:
-    """The first bin edge that has at least `percent` percent of the counts below it."""
+    """The first bin edge that has at least `percent` percent of the counts below it.
+
+    Bin i runs from edges[i] to edges[i + 1], and `percent` is above 0.
+    """
     ...
 
 
@@ -285,7 +288,10 @@ def ask_for_int8(
     calibrator: "trt.IInt8Calibrator",
     batch: int,
 ) -> None:
-    """Set the config to calibrate the digit model with batches of `batch` digits."""
+    """Set the config to calibrate the digit model with batches of `batch` digits.
+
+    It needs INT8, the calibrator, and a calibration profile: "image" is (batch, 1, 28, 28).
+    """
     ...
 
 

@@ -222,7 +222,7 @@ print([name for name, peak in peaks.items() if peak > 65504])
 
 # %%
 def overflowing(activations: dict[str, np.ndarray]) -> list[str]:
-    """The names of the tensors with a value that FP16 can't hold, in their order."""
+    """The names of the tensors with a value too far from zero for FP16, in their order."""
     ...
 
 
@@ -304,7 +304,10 @@ print(f"a perfect model's Top-1: {scorer(perfect, 1):.2f}")
 
 # %%
 def fair_score(right: np.ndarray, batch_size: int, skip: int, batches: int) -> float:
-    """Skip `skip` batches, then score up to `batches` more. `right` has a bool for each image."""
+    """Skip `skip` batches, then score up to `batches` more. `right` has a bool for each image.
+
+    Return the fraction of the scored images that are right. The last batch may be short.
+    """
     ...
 
 

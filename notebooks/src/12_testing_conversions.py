@@ -265,7 +265,10 @@ for odd, wanted in ((ones[:0], ones[:0]), (np.ones((3, 1)), ones), (ones * np.na
 
 # %%
 def is_close(got: np.ndarray, expected: np.ndarray, atol: float) -> bool:
-    """Whether every value is within atol. NaN, a wrong shape and an empty output never are."""
+    """Whether every value is within atol. NaN, a wrong shape and an empty output never are.
+
+    A difference of exactly atol is within it, and there is no relative tolerance.
+    """
     ...
 
 
@@ -301,7 +304,10 @@ charts.bars("The engine against the original model", gaps, "largest difference")
 def first_to_part(
     ours: dict[str, np.ndarray], theirs: dict[str, np.ndarray], atol: float
 ) -> str | None:
-    """The first tensor of `ours` that `theirs` also has and that differs by over atol."""
+    """The first tensor of `ours` that `theirs` also has and that differs by over atol.
+
+    One value that far out is enough. Return its tensor's name, or None if there is none.
+    """
     ...
 
 

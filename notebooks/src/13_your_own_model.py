@@ -128,7 +128,10 @@ Table(["latency budget", "verdict"], rows, report.source if rows else "Nothing w
 def recommend(
     rows: list[tuple[str, int, float, float]], max_ms: float, max_error: float
 ) -> tuple[str, int] | None:
-    """From (precision, batch, ms, error) rows, the (precision, batch) to deploy, or None."""
+    """From (precision, batch, ms, error) rows, the (precision, batch) to deploy, or None.
+
+    That is the row with the most samples a second, of those that exceed neither budget.
+    """
     ...
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from trtlab.course import workbook
 from trtlab.course.progress_file import Entry, note_progress, read_progress
+from trtlab.course.syllabus import LESSONS
 
 FIRST, SECOND = "00_start_here.ipynb", "01_onnx_import.ipynb"
 
@@ -19,7 +20,7 @@ def change(path, text, cell=0):
 
 def test_start_again_keeps_edits_and_even_a_broken_file(cli, tmp_path):
     folder = tmp_path / "mön travail"
-    assert cli("start", folder, "--copy-only").out.count("added") == 14
+    assert cli("start", folder, "--copy-only").out.count("added") == len(LESSONS)
     change(folder / FIRST, "my notes")
     (folder / SECOND).write_text("{broken")
     before = {path: path.read_bytes() for path in folder.glob("*.ipynb")}

@@ -4,13 +4,14 @@ An object's class is known from its variable's name, so keep to the names in CLA
 """
 
 import ast
+import functools
 
 import pytest
 
 from scripts.notebooks import from_source
 from trtlab.course.needs import needs_of
 from trtlab.course.syllabus import LESSONS
-from trtlab.engine.editions import Edition
+from trtlab.engine.editions import Edition, edition, tensorrt
 
 EDITIONS = [Edition("tensorrt", v) for v in ("8.6", "10.16", "11.4")]
 EDITIONS += [Edition("tensorrt-rtx", v) for v in ("1.6", "1.7")]
@@ -79,17 +80,33 @@ def names_in(code):
                 yield f"{CLASSES[parts[-2]]}.{node.attr}"
 
 
+def package_names(root):
+    files = [p for p in (root / "trtlab").rglob("*.py") if p.parent.name != "cli"]
+    return {name for path in files for name in names_in(path.read_text(encoding="utf-8"))}
+
+
 def listed(api_lists, edition):
     return set((api_lists / f"{edition.package}-{edition.version}.txt").read_text().split())
 
 
 @pytest.mark.parametrize("edition", EDITIONS, ids=str)
 def test_the_package_uses_only_names_that_exist(root, api_lists, edition):
-    files = [p for p in (root / "trtlab").rglob("*.py") if p.parent.name != "cli"]
-    used = {name for path in files for name in names_in(path.read_text(encoding="utf-8"))}
+    used = package_names(root)
     assert len(used) > 70 and set(GUARDED) <= used
     reachable = {name for name in used if GUARDED.get(name, bool)(edition)}
     assert reachable - listed(api_lists, edition) == set()
+
+
+@pytest.mark.needs("builder")
+def test_the_package_uses_only_names_that_the_installed_edition_has(root):
+    def exists(name):
+        return (
+            functools.reduce(lambda x, part: getattr(x, part, None), name.split("."), tensorrt())
+            is not None
+        )
+
+    reachable = [name for name in package_names(root) if GUARDED.get(name, bool)(edition())]
+    assert [name for name in reachable if not exists(name)] == []
 
 
 @pytest.mark.parametrize("edition", EDITIONS, ids=str)

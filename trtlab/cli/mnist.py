@@ -65,7 +65,7 @@ def _classify(digits: Digits, index: int, args: argparse.Namespace, watch: Watch
         settings = replace(QUICK, dla_core=args.useDLACore)
         model = digit_model(args.precision or FP16.name)
         plan = build(model, {"image": image.shape}, settings=settings, watch=watch)
-        with Runner(plan) as runner:
+        with Runner(plan, dla_core=args.useDLACore) as runner:
             return Answers(runner(image)["logits"], f"{runner.source}, DLA core {args.useDLACore}")
     if available("builder") and not available("gpu") and precision != INT8.name:
         digit_plan(precision, watch)  # even with no GPU to run it, the build is real

@@ -55,7 +55,11 @@ def run(args: argparse.Namespace) -> int:
     if (row := report.candidate) and row.graph and (row.converted or args.saveOnnx):
         files[saved] = model_bytes(row.graph)
     write_together(files)
-    say("\n".join([*report.notes, str(precision_rows(report)), str(verdict(report))]))
+    say(
+        "\n".join(
+            [*report.notes, *report.refused, str(precision_rows(report)), str(verdict(report))]
+        )
+    )
     if row:
         if not report.choice:
             say(f"To try {row.precision.upper()} as it was checked here:")

@@ -13,12 +13,12 @@ from trtlab.cli.shapes import given_shapes, refuse_implicit_batch, require_memor
 from trtlab.engine.plans import Plan
 from trtlab.engine.profiles import Profile, Shape, choose_profile, require_inside
 from trtlab.engine.runner import Runner
-from trtlab.engine.runtime import engine_layers
+from trtlab.engine.runtime import engine_layers, layer_info
 from trtlab.files.text import format_table
 from trtlab.files.writing import write_whole
 from trtlab.graph.describe import TensorSpec
 from trtlab.graph.feeds import random_feed
-from trtlab.measure.layers import PROFILED_RUNS, format_profile, layer_info, profile_rows
+from trtlab.measure.layers import PROFILED_RUNS, format_profile, profile_rows
 from trtlab.measure.summary import PERCENTS, format_timing, percentiles
 from trtlab.measure.timing import STAGES, Timing, bench, check_lengths, layer_times
 

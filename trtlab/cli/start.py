@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from trtlab.cli.install import add_jupyterlab
 from trtlab.cli.output import say
 from trtlab.cli.parser import Parser
 from trtlab.course.syllabus import LESSONS
@@ -43,6 +44,7 @@ def _prebuild() -> int:
 
 def _open_lab(folder: Path, args: argparse.Namespace) -> int:
     """JupyterLab keeps its own defaults: a token, and localhost only."""
+    add_jupyterlab()
     first = f"{LESSONS[0].name}.ipynb"
     command = [sys.executable, "-m", "jupyterlab", f"--LabApp.default_url=/lab/tree/{first}"]
     # Past its own limit of 10 MiB, the server drops a widget's upload without a word.

@@ -108,16 +108,21 @@ def _precision(tensors: list[dict[str, Any]]) -> str:
     )
 
 
+def layer_info(plan: Plan) -> Any:
+    """All that TensorRT's inspector says, as --exportLayerInfo holds it."""
+    engine = deserialize(plan)
+    with on_gpu():
+        inspector = engine.create_engine_inspector()
+        report = inspector.get_engine_information(tensorrt().LayerInformationFormat.JSON)
+    return json.loads(report, strict=False)  # 8.6 leaves control characters raw
+
+
 def engine_layers(plan: Plan) -> list[EngineLayer]:
     """The layers that are left after fusion, from TensorRT's engine inspector.
 
     8.6 gives precisions only for an engine of one shape; for a range of shapes they are "other".
     """
-    engine = deserialize(plan)
-    with on_gpu():
-        inspector = engine.create_engine_inspector()
-        report = inspector.get_engine_information(tensorrt().LayerInformationFormat.JSON)
-    listed = json.loads(report, strict=False)["Layers"]  # 8.6 leaves control characters raw
+    listed = layer_info(plan)["Layers"]
     layers: list[Any] = [{"Name": layer} if isinstance(layer, str) else layer for layer in listed]
     return [
         EngineLayer(

@@ -17,7 +17,7 @@ from trtlab.graph.load import ModelSource, copy_model, load_model
 from trtlab.graph.wiring import all_graphs, all_nodes
 
 gs.logger.G_LOGGER.severity = gs.logger.G_LOGGER.ERROR
-onnxruntime.set_default_logger_severity(3)  # GraphSurgeon folds constants in a talkative session
+onnxruntime.set_default_logger_severity(4)  # GraphSurgeon folds constants in a talkative session
 
 OPSET = 13
 """The first opset with per-channel Q/DQ."""

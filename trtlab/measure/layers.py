@@ -1,25 +1,10 @@
 """An engine layer by layer, in the forms that trtexec prints and exports."""
 
-import json
 import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from trtlab.engine.device import on_gpu
-from trtlab.engine.editions import tensorrt
-from trtlab.engine.plans import Plan
-from trtlab.engine.runtime import deserialize
-
 PROFILED_RUNS = 20
-
-
-def layer_info(plan: Plan) -> Any:
-    """All that TensorRT's inspector says, as --exportLayerInfo holds it."""
-    engine = deserialize(plan)
-    with on_gpu():
-        inspector = engine.create_engine_inspector()
-        report = inspector.get_engine_information(tensorrt().LayerInformationFormat.JSON)
-    return json.loads(report, strict=False)  # 8.6 leaves control characters raw
 
 
 def profile_rows(times_ms: Mapping[str, Sequence[float]], runs: int) -> list[dict[str, Any]]:

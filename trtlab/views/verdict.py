@@ -79,6 +79,8 @@ def _measures(found: list[Row] | list[Agreement]) -> tuple[list[str], list[list[
 
 def precision_rows(report: Report) -> Table:
     def status(row: Row) -> str:
+        if row.failure and report.refused and report.refused[0] in row.failure:
+            return "failed: the parser refuses the model"
         if row.failure:
             return f"failed: {row.failure}"
         done = "ran" if row.points else "built, not run" if row.plan_bytes else "not built"

@@ -64,7 +64,10 @@ def profile_map(
             axes.plot(*place(asked), "ko", ms=19, mfc="none", mew=1.5, label="asked for")
         log_scale(axes, "x", 2)
         log_scale(axes, "y", 2)
-        across, up = zip(dots.min(axis=0) / 3.6, dots.max(axis=0) * 2.8, strict=True)
+        least = dots.min(axis=0)
+        across, up = zip(
+            np.maximum(least / 3.6, np.minimum(least, 1) * 0.7), dots.max(axis=0) * 2.8, strict=True
+        )
         axes.set(xlim=across, xlabel=_label(varying[-1]), ylim=up, ylabel=_label(varying[0]))
         axes.set_title(short(title, 80))
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=8.5, markerscale=0.6)
