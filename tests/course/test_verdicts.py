@@ -8,8 +8,9 @@ import pytest
 
 from tests.course.test_mutants import interrupted_after
 from trtlab.course import session
+from trtlab.course.attempts import AnswerFailed
 from trtlab.course.cases import Case
-from trtlab.course.exercise import exercise
+from trtlab.course.exercise import Exercise, exercise
 from trtlab.course.prebuild import execute
 from trtlab.course.progress_file import NOT_TRIED, NOT_YET, SOLVED, Entry, read_progress
 
@@ -131,3 +132,18 @@ def test_feedback_shows_once_wherever_it_stands_in_a_cell():
     for cell, start in zip(ran[-6:], np.repeat(list(calls.values()), 2), strict=True):
         (output,) = cell.outputs
         assert output["data"]["text/plain"].startswith(start)
+
+
+def refuse(value):
+    raise ValueError(value)
+
+
+def test_a_task_may_ask_for_an_error():
+    def observe(answer):
+        try:
+            return answer(1)
+        except AnswerFailed as failure:
+            return type(failure.__cause__).__name__
+
+    task = Exercise(refuse, lambda: [Case("one", observe)], "Raise.", {})
+    assert [task.check(answer).state for answer in (refuse, str)] == ["solved", "not yet"]

@@ -7,7 +7,7 @@ from functools import cache, partial
 from types import CodeType
 from typing import Any
 
-from trtlab.course.attempts import Interrupted, Raised, attempt
+from trtlab.course.attempts import Interrupted, Raised, attempt, call_theirs
 from trtlab.course.cases import Case, Function
 from trtlab.course.results import brief, difference, same, type_of
 
@@ -33,7 +33,7 @@ class Judge:
         attempts = cache(lambda index: attempt(self.cases[index], answer))
         try:
             for index, case in enumerate(self.cases):
-                expected = case.observe(self.solution)
+                expected = case.observe(partial(call_theirs, self.solution))
                 got, printed = attempts(index)
                 if not self._alike(got, expected, case):
                     print(printed[-2000:], end="")
