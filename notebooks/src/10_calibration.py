@@ -274,8 +274,9 @@ for label, other in others.items():
     print(f"a cache from {label}: {calibrator.served} batches asked for")
 
 # %% [markdown]
-# TensorRT skips a cache from another version or another algorithm, and calibrates afresh. So an
-# upgrade can change your ranges though no file of yours changed.
+# A cache from another algorithm is skipped, and TensorRT calibrates afresh. One from another
+# version may go either way: TensorRT skips it if it finds it incompatible, but 8.6 takes this one.
+# So after an upgrade, count the batches that it asks for.
 
 # %% [markdown]
 # ### Exercise: set up the config
@@ -402,7 +403,7 @@ Table(columns, rows, "ONNX Runtime, CPU")
 #
 # - Calibrate on a few hundred varied inputs, prepared exactly as in production.
 # - Min-max clips nothing, percentile clips a fixed share, and entropy keeps the shape. Try each.
-# - A cache of the same version and algorithm overrides your data. Delete it when the model or the
+# - A cache that TensorRT accepts overrides your data. Delete it when the model or the
 #   preprocessing changes.
 # - In a terminal: `trtlab calibrate --onnx=M --data=D --output=C`, then `trtlab build --onnx=M
 #   --int8 --fp16 --calib=C`. `D` may be a folder of pictures, and `--fp16` is for the layers that

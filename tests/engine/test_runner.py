@@ -69,6 +69,8 @@ def test_bad_input_is_refused_and_the_runner_goes_on(runner, bad, phrase):
 
 
 def test_a_call_that_tensorrt_refuses_is_our_error_and_the_runner_goes_on(runner):
+    if not edition().strongly_typed:
+        pytest.skip("8.6.0 crashes on a profile that it lacks, which the runner never asks for")
     runner.profiles = (*runner.profiles, runner.profiles[0])  # one more than the engine has
     with pytest.raises(GpuError, match=r"could not switch to profile 2\.\nTensorRT said"):
         runner(rows(2), profile=2)

@@ -4,8 +4,9 @@ import pytest
 from onnx import TensorProto
 
 import trtlab
+from trtlab.engine.editions import edition
 from trtlab.engine.profiles import ShapeRange
-from trtlab.engine.weak_typing import with_sizes_folded
+from trtlab.engine.weak_typing import warn_of_truncations, with_sizes_folded
 from trtlab.errors import ModelError
 from trtlab.graph.fp16 import HalfConverter, kept_in_fp32
 from trtlab.graph.masks import MASK_FLOOR
@@ -251,12 +252,27 @@ def test_an_int8_layer_whose_result_overflows_fp16_writes_fp32(text_model):
         assert relative_error(runner(x)["y"], trtlab.Reference(qdq)(x)["y"]) < 0.01
 
 
-@pytest.mark.needs("gpu")
-def test_a_float_is_not_rounded_on_its_way_to_an_integer(text_model):
+@pytest.fixture
+def halved_integers(text_model):
     body = "{ a = Neg(x) y = Relu(a) f = Cast<to=1>(n) h = Mul(f, k) i = Cast<to=6>(h) }"
     text = "(float[N,8] x, int32[N,8] n) => (float[N,8] y, int32[N,8] i)" + body
+    return text_model(text, k=F(-0.5))
+
+
+@pytest.mark.needs("builder")
+@pytest.mark.filterwarnings("error")
+def test_a_weak_builders_user_is_warned_of_a_truncation_in_fp16(halved_integers):
+    warn_of_truncations(halved_integers)
+    with pytest.warns(UserWarning, match="integers of i wrong"):
+        warn_of_truncations(trtlab.to_fp16(halved_integers))
+
+
+@pytest.mark.needs("gpu")
+def test_a_float_is_not_rounded_on_its_way_to_an_integer(halved_integers, request):
+    if not edition().strongly_typed:
+        request.applymarker(pytest.mark.xfail(reason="8.6.0 gives zeros, and trtlab warns"))
     feed = {"x": normal(1, 8), "n": np.arange(6001, 6009, dtype=np.int32)[None]}
-    half = trtlab.to_fp16(text_model(text, k=F(-0.5)))
+    half = trtlab.to_fp16(halved_integers)
     with trtlab.Runner(trtlab.build(half, dict.fromkeys(feed, (1, 8)), settings=QUICK)) as runner:
         assert runner(feed)["i"].tolist() == (-(feed["n"] // 2)).tolist()
 

@@ -67,7 +67,7 @@ def test_the_printed_command_builds_the_saved_graph(cli, saved, digits, tmp_path
 
 @pytest.fixture
 def no_engines(monkeypatch):
-    monkeypatch.setattr("trtlab.study.report.why_unmet", lambda _: "Not in this test.")
+    monkeypatch.setattr("trtlab.tune.report.why_unmet", lambda _: "Not in this test.")
 
 
 def test_data_sorted_by_class_is_judged_fairly(no_engines, digits):

@@ -18,7 +18,7 @@ from trtlab.engine.parse import parse
 from trtlab.engine.plans import Origin, Plan
 from trtlab.engine.profiles import Profile, ProfileLike, Shapes, check_profile, exact_profile
 from trtlab.engine.progress import Progress
-from trtlab.engine.weak_typing import with_biases, with_sizes_folded
+from trtlab.engine.weak_typing import warn_of_truncations, with_biases, with_sizes_folded
 from trtlab.errors import BuildCancelled, UsageError
 from trtlab.graph.describe import describe, model_inputs
 from trtlab.graph.load import ModelSource, load_model, model_bytes
@@ -32,7 +32,9 @@ Watcher = Callable[[Progress], None]
 def _build_now(
     model: onnx.ModelProto, profiles: Sequence[Profile], settings: Settings, progress: Progress
 ) -> Plan:
-    given = model if edition().strongly_typed else with_biases(with_sizes_folded(model, profiles))
+    given = model
+    if not edition().strongly_typed:
+        warn_of_truncations(given := with_biases(with_sizes_folded(model, profiles)))
     with listening() as log:
         data = call_builder(given, profiles, settings, progress)
     if progress.stopping:

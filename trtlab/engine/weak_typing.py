@@ -65,14 +65,18 @@ def with_sizes_folded(model: onnx.ModelProto, profiles: Sequence[Profile]) -> on
     with explain_failure("folded for its sizes"):
         del typed.graph.value_info[:]
         graph = gs.import_onnx(onnx.shape_inference.infer_shapes(typed, data_prop=True))
-        folded = tidy(close_graph(graph.fold_constants(), like=typed))
-    if left := _computed_indices(folded):
+        return tidy(close_graph(graph.fold_constants(), like=typed))
+
+
+def warn_of_truncations(model: onnx.ModelProto) -> None:
+    """With FP16 allowed, 8.6.0 has given zeros for an integer that is cast from a float."""
+    if FP16 in precisions_in(model, casts=True) and (left := _truncations(Wiring(tidy(model)))):
         warnings.warn(
-            f"In FP16, {edition()} may be off by one in {listing(left, 3)}. Check the engine's "
-            "results, or give the sizes that they depend on no range.",
+            f"In FP16, {edition()} may get the integers of {listing((n.name for n in left), 3)} "
+            "wrong. Check the engine's results, or use a later TensorRT. If they follow from sizes "
+            "alone, give those sizes no range.",
             stacklevel=2,
         )
-    return folded
 
 
 def with_biases(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -15,7 +15,7 @@ from trtlab.tune.histograms import collect_histograms, ranges_from
 
 
 def _header(method: str) -> str:
-    # TensorRT ignores a cache whose header names another version or another calibrator.
+    # TensorRT skips a cache whose header names another calibrator, and may for another version.
     algorithm = "MinMaxCalibration" if method == "minmax" else "EntropyCalibration2"
     with suppress(UnavailableError):
         if "calibrator" in edition().needs_offered:
