@@ -25,7 +25,7 @@ def test_a_cell_that_prints_nothing_promises_no_recording(python):
     lesson = "04_progress_monitor"
     cell = next(c.source for c in from_source(lesson).cells if "class Recorder" in c.source)
     out = python("-c", IN_IPYTHON.replace(LESSON, lesson), cell, TRTLAB_TENSORRT="none").out
-    assert "Skipped. This machine lacks `progress`." in out and "Recorded" not in out
+    assert "Skipped. This machine has no `progress`." in out and "Recorded" not in out
 
 
 def test_an_edited_cell_shows_no_old_output_but_the_way_back(python):

@@ -138,6 +138,10 @@ def test_the_profile_widgets_follow_any_shapes(seen):
     assert "k = 3: 0 elements" in waste_panel(seen).views[0].alt
 
 
+def test_backticks_mark_code():
+    assert "run <code>a &lt; b</code>" in Note("run `a < b`").as_html()
+
+
 def test_names_stay_text():
     table = Table(["<b>"], [["\x1b[2J<img>"]])
     assert "<img>" not in table.as_html() and "<b>" not in table.as_html()

@@ -74,7 +74,8 @@ def _original(lesson: str, text: str) -> str | None:
 
 
 def replay(lesson: str, text: str, unmet: list[str]) -> None:
-    lack = "This machine lacks " + " and ".join(f"`{need}`" for need in unmet)
+    lacking = " or ".join(f"`{need}`" for need in unmet)
+    lack = f"This machine has no {lacking}"
     original = _original(lesson, text)
     same = original is not None and _meaning(original) == _meaning(text)
     if (recording := recorded_cell(lesson, original if original and same else text)) is None:
@@ -96,7 +97,7 @@ def replay(lesson: str, text: str, unmet: list[str]) -> None:
         return
     display(
         Note(
-            f"{lack}, so this is the shipped lesson's, from {recording.source}.",
+            f"With no {lacking} here, this is the unedited lesson on {recording.source}.",
             "warn",
             "Recorded.",
         )

@@ -14,7 +14,7 @@ _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("trtlab.views"), autoescape=True, trim_blocks=True
 )
 _templates.filters["with_code"] = lambda text: Markup(
-    re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text))
+    re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text)))
 )
 
 
