@@ -3,7 +3,7 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 PY := $(BIN)/python
 NBVAL := --nbval-lax --nbval-current-env --nbval-cell-timeout=600
 
-.PHONY: lab test test-more test-gpu lint notebooks
+.PHONY: lab test test-more test-gpu lint notebooks site
 
 lab: .venv/base  ## open the workbook
 	@$(PY) -m trtlab install --no-retry $(INSTALL) || test $$? = 1  # 1: the lab opens with recordings
@@ -12,7 +12,7 @@ lab: .venv/base  ## open the workbook
 test: .venv/dev  ## every lesson under nbval, and the unit tests; needs no GPU
 	$(PY) -m pytest -q $(NBVAL) notebooks tests -m "not slow and not install and not browser"
 
-test-more: .venv/dev  ## cells run twice, installs outside the checkout, and Chromium
+test-more: .venv/dev  ## cells run twice, installs outside the checkout, the site, and Chromium
 	$(PY) -m pytest -q -m "slow or install or browser"
 
 # GPU_PACKAGES names a TensorRT to install in place of the usual one. Empty, it installs nothing.
@@ -33,6 +33,10 @@ lint: .venv/dev
 
 notebooks: .venv/dev  ## notebooks and recordings, from notebooks/src and the run folders in RUNS
 	$(PY) -m scripts.notebooks $(RUNS)
+
+site: .venv/dev  ## the lessons and docs as a static site, in build/site
+	rm -rf build/site
+	$(PY) -m scripts.site
 
 $(PY):
 	$(PYTHON) -m venv .venv

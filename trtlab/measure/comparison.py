@@ -73,7 +73,7 @@ def _named(actual: Outputs, expected: Outputs) -> tuple[Feed, Feed]:
 
 
 def compare(actual: Outputs, expected: Outputs, *, rtol: float, atol: float) -> Comparison:
-    """Check |actual - expected| <= atol + rtol * |expected| for arrays, or dicts of arrays.
+    """Check abs(actual - expected) <= atol + rtol * abs(expected) for arrays, or dicts of arrays.
 
     Returns a Comparison, which is true if it passed. NaN, infinity, a different shape, a missing
     name and an empty output never pass. Raises UsageError for a negative tolerance.
