@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -15,6 +16,9 @@ from trtlab.engine.capabilities import available, why_unmet
 from trtlab.zoo.digit_data import load_digits
 
 ROOT = Path(__file__).resolve().parent.parent
+
+# A background job starts with Ctrl-C ignored, and a test that interrupts would wait for ever.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60
