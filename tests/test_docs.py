@@ -4,7 +4,9 @@ import re
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from trtlab.cli.main import main
 
@@ -38,3 +40,32 @@ def test_the_sample_of_trtlab_build_makes_a_plan(cli, text_model, saved, tmp_pat
     (command,) = (text for text in samples("commands.md") if text.startswith("trtlab build"))
     assert cli(*shlex.split(command.replace("\\\n", ""))[1:]).status == 0
     assert "32x3x224x224" in cli("inspect", tmp_path / "model.plan").out
+
+
+def test_the_sample_of_a_report_on_pictures_writes_its_page(
+    cli, text_model, saved, tmp_path, digits
+):
+    body = "{ m = GlobalAveragePool(image) f = Flatten(m) y = MatMul(f, w) }"
+    weights = np.random.default_rng(0).normal(size=(3, 10)).astype("f")
+    model = text_model("(float[N,3,224,224] image) => (float[N,10] y)" + body, w=weights)
+    saved(model, "resnet18.onnx")
+    (tmp_path / "photos").mkdir()
+    for index, image in enumerate(digits.images[:20, 0]):
+        Image.fromarray((image * 255).astype("u1")).save(tmp_path / "photos" / f"{index}.png")
+    rows = (f"{index}.png,{label}\n" for index, label in enumerate(digits.labels[:20]))
+    (tmp_path / "labels.csv").write_text("".join(rows))
+    (command,) = samples("data.md")
+    assert cli(*shlex.split(command.replace("\\\n", ""))[1:]).status == 0
+    assert "Top-1" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_the_sample_of_an_exercise_is_one_of_a_lessons(root):
+    lessons = [path.read_text(encoding="utf-8") for path in (root / "notebooks/src").glob("*.py")]
+    assert sum(samples("writing-a-lesson.md")[0] in lesson for lesson in lessons) == 1
+
+
+@pytest.mark.needs("gpu")
+def test_the_sample_of_the_api_prints_a_time(capsys):
+    exec(samples("api.md")[0], {})
+    time, unit = capsys.readouterr().out.split()
+    assert float(time) > 0 and unit == "ms"
