@@ -12,15 +12,6 @@ QUICK = "--builderOptimizationLevel=1"
 DIGITS = [f"--onnx={trtlab.DIGIT_MODEL}", "--shapes=image:8x1x28x28", QUICK]
 
 
-@pytest.fixture
-def island(text_model, saved, tmp_path):
-    np.save(tmp_path / "loud.npy", np.full((10, 8), 300.0))
-    text = (
-        "(float[4,8] x) => (float[4,8] y) { square = Mul(x, x) root = Sqrt(square) y = Relu(root) }"
-    )
-    return [f"--onnx={saved(text_model(text))}", QUICK]
-
-
 def test_without_data_it_says_that_nothing_was_checked(cli, island):
     result = cli("build", *island, "--fp16", "--keepFloat=square, root")
     assert "in FP32    asked for: square, root" in result.out

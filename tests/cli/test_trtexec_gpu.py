@@ -42,16 +42,6 @@ def told(monkeypatch):
     return found
 
 
-@pytest.fixture
-def island(text_model, saved, tmp_path):
-    """A model whose square overflows FP16 on loud.npy."""
-    np.save(tmp_path / "loud.npy", np.full((10, 8), 300.0))
-    text = (
-        "(float[4,8] x) => (float[4,8] y) { square = Mul(x, x) root = Sqrt(square) y = Relu(root) }"
-    )
-    return [f"--onnx={saved(text_model(text))}", QUICK]
-
-
 @pytest.fixture(scope="module")
 def plan(tmp_path_factory):
     profiles = [{"x": [(1, 256), (rows, 256), (rows, 256)]} for rows in (4, 8)]

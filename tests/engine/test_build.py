@@ -118,8 +118,7 @@ def test_ctrl_c_on_the_command_line_keeps_the_old_plan(tmp_path):
         f"--saveEngine={plan}",
         *flags,
     ]
-    listening = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **listening) as process:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         assert " s  " in process.stderr.readline()
         process.send_signal(signal.SIGINT)
         assert process.stderr.read().endswith("trtlab: interrupted.\n")

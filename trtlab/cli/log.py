@@ -31,14 +31,15 @@ def _as_json(found: Run) -> dict[str, object]:
 def _as_text(found: Run) -> str:
     lines = explain_run(found).splitlines()
     said = "\n".join([*found.errors, *found.warnings])
-    for known in _known(found):
+    entries = _known(found)
+    for known in entries:
         lines += [
             f"message    {next(part for part in known.fragments if part in said)}",
             f"  means    {known.meaning}",
             f"  cure     {known.cure}",
             f"  lesson   {known.lesson[:2]}, {find_lesson(known.lesson).title}",
         ]
-    if not _known(found) and (not lines or (found.errors and not found.passed)):
+    if not entries and (not lines or (found.errors and not found.passed)):
         lines.append("note       trtlab's index of errors has none of these messages.")
     return "\n".join(lines)
 

@@ -33,8 +33,9 @@ EXPORT_FLAGS = ("exportTimes", "exportProfile", "exportLayerInfo")
 
 def _percents(text: str) -> list[float]:
     try:
-        if all(0 <= float(word) <= 100 for word in text.split(",")):
-            return [float(word) for word in text.split(",")]
+        percents = [float(word) for word in text.split(",")]
+        if all(0 <= percent <= 100 for percent in percents):
+            return percents
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"write {text!r} as numbers from 0 to 100, such as 50,99.9")
