@@ -32,6 +32,15 @@ def test_any_other_layout_is_refused(array):
         view_of("x", described(array))
 
 
+def test_an_array_that_says_it_is_on_another_gpu_is_refused():
+    array = described(X)
+    array.__dlpack_device__ = lambda: (2, 0)  # DLPack's code for CUDA, and the GPU's number
+    assert view_of("x", array).address == X.ctypes.data
+    array.__dlpack_device__ = lambda: (2, 1)
+    with pytest.raises(ShapeError, match="x is on GPU 1, but the engine runs on GPU 0"):
+        view_of("x", array)
+
+
 def uploaded(array):
     with on_gpu() as cuda:
         memory = cuda.to_device(array)

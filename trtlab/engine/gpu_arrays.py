@@ -81,6 +81,12 @@ def view_of(name: str, value: Any) -> GpuArray | None:
         return None
     except (RuntimeError, TypeError, KeyError) as error:  # such as a tensor that needs gradients
         raise ShapeError(f"{name} can't be read on the GPU: {error}") from None
+    # The interface names no GPU. DLPack does, in PyTorch and CuPy.
+    if hasattr(value, "__dlpack_device__") and (index := value.__dlpack_device__()[1]):
+        raise ShapeError(
+            f"{name} is on GPU {index}, but the engine runs on GPU 0. Move it there, "
+            "or choose the GPU with CUDA_VISIBLE_DEVICES before Python starts."
+        )
     shape, dtype = tuple(interface["shape"]), np.dtype(interface["typestr"])
     if strides := interface.get("strides"):
         packed = [dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]

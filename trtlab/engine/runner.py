@@ -84,8 +84,7 @@ class Runner:
     def __call__(self, inputs: Inputs | Any, profile: int | None = None) -> dict[str, Any]:
         """The outputs by name, as new arrays. The profile is chosen by shape unless given."""
         with self._lock, on_gpu():
-            if self.context is None:
-                raise UsageError("This runner is closed. Make a new one.")
+            self._require_open()
             if views := self._views(inputs):
                 return self._call_in_place(views, profile)
             self._stage(inputs, profile)
@@ -105,6 +104,7 @@ class Runner:
     def staged(self, inputs: Inputs, profile: int | None = None) -> Iterator[None]:
         """Hold the runner, inputs in place, to call `upload`, `compute` and `download` singly."""
         with self._lock, on_gpu():
+            self._require_open()
             self._stage(inputs, profile)
             try:
                 yield
@@ -127,6 +127,10 @@ class Runner:
     def download(self) -> None:
         for buffer in self._outputs.values():
             cuda().memcpy_dtoh_async(buffer.bytes, buffer.device, self.stream)
+
+    def _require_open(self) -> None:
+        if self.context is None:
+            raise UsageError("This runner is closed. Make a new one.")
 
     def _enqueue_all(self) -> None:
         self.upload()
@@ -187,8 +191,6 @@ class Runner:
 
     def _stage(self, inputs: Inputs, profile: int | None) -> None:
         """Copy the inputs to pinned memory. They are checked when their shapes or types change."""
-        if self.context is None:
-            raise UsageError("This runner is closed. Make a new one.")
         feed = name_inputs(inputs, self.inputs)
         signature = [profile, *((name, array.shape, array.dtype) for name, array in feed.items())]
         if signature != self._bound:
