@@ -229,6 +229,10 @@ Table(["batches of 1, 32 and 256", "plans (MiB)", "GPU memory (MiB)"], rows)
 # working memory serves whichever profile is active. How much that saves depends on the model and
 # the edition, which is why we measured.
 #
+# The driver counts the memory of the whole GPU, and we took the difference of two readings. If you
+# share the GPU, what others take or give back between them lands in your figure too, which can even
+# come out negative. Trust it once two runs of the cell agree.
+#
 # ## Optional: the best k profiles
 #
 # Real traffic has too many shapes for one profile each, and is too spread out for one range. In
