@@ -13,6 +13,7 @@ from trtlab.errors import UnavailableError
 from trtlab.machine.installing import install_step
 from trtlab.machine.packages import Step, choose_packages
 from trtlab.machine.system import this_machine
+from trtlab.zoo.tools import TOOLS, install_tool
 
 _FAILED = Path(sys.prefix, "trtlab-failed.txt")
 
@@ -28,6 +29,11 @@ def add_flags(parser: Parser) -> None:
         choices=(12, 13),
     )
     parser.flag("--no-retry", "skip the packages that failed to install the last time")
+    parser.flag(
+        "--tool=NAME",
+        f"install a tool for Part III instead: {', '.join(TOOLS)}",
+        choices=TOOLS,
+    )
 
 
 def add_jupyterlab() -> None:
@@ -60,7 +66,13 @@ def _install_all(steps: tuple[Step, ...], retry: bool) -> list[str]:
 
 
 def run(args: argparse.Namespace) -> int:
-    """Install the GPU packages. Return 1 if something is still missing, or else 0."""
+    """Install the GPU packages or a tool. Return 1 if something is still missing, or else 0."""
+    if args.tool:
+        say(f"For {TOOLS[args.tool].title}: {' '.join(TOOLS[args.tool].pip_arguments)}")
+        if not args.dry_run:
+            install_tool(args.tool)
+            say("It is installed.")
+        return 0
     machine = this_machine()
     machine = replace(machine, cuda=args.cuda or machine.cuda)
     choice = choose_packages(machine)

@@ -46,8 +46,19 @@ REAL_WORK = (
     Lesson("21_shipping", "Shipping", 30, "shipping"),
 )
 """The lessons of Part II, to be taken in any order after Part I. Some download a model."""
-PARTS = {"Part I: Foundations": FOUNDATIONS, "Part II: Real work": REAL_WORK}
-LESSONS = (*FOUNDATIONS, *REAL_WORK)
+TOOLS_OF_TODAY = (
+    Lesson("22_language_model", "A language model", 30, "decoding"),
+    Lesson("23_model_optimizer", "Model Optimizer", 30, "converting"),
+    Lesson("24_debugging", "Debugging with Polygraphy", 30, "debugging"),
+    Lesson("25_triton", "Triton", 30, "serving"),
+)
+"""The lessons of Part III, to be taken in any order after Part I. Each needs a download."""
+PARTS = {
+    "Part I: Foundations": FOUNDATIONS,
+    "Part II: Real work": REAL_WORK,
+    "Part III: Today's tools": TOOLS_OF_TODAY,
+}
+LESSONS = (*FOUNDATIONS, *REAL_WORK, *TOOLS_OF_TODAY)
 
 
 def find_lesson(name: str) -> Lesson:

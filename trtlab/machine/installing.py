@@ -21,7 +21,8 @@ def _run(*command: str | Path) -> None:
         raise UnavailableError("The command failed; see its output above.")
 
 
-def _pip(*arguments: str | Path) -> None:
+def pip(*arguments: str | Path) -> None:
+    """Run this Python's pip with these arguments. Raises UnavailableError if it fails."""
     if not importlib.util.find_spec("pip"):
         raise UnavailableError(f"This Python has no pip. Run `{sys.executable} -m ensurepip`.")
     _run(sys.executable, "-m", "pip", "--disable-pip-version-check", *arguments)
@@ -48,8 +49,8 @@ def build_pycuda(package: str, headers: str, work: Path) -> Path:
     `package` and `headers` are pip requirements, for pycuda and for NVIDIA's CUDA headers. The
     result needs only the driver, and no CUDA toolkit.
     """
-    _pip("install", "--quiet", "--no-user", "--target", work / "cuda", headers)
-    _pip("download", "--no-deps", "--no-binary=pycuda", "--dest", work, package)
+    pip("install", "--quiet", "--no-user", "--target", work / "cuda", headers)
+    pip("download", "--no-deps", "--no-binary=pycuda", "--dest", work, package)
     with tarfile.open(next(work.glob("pycuda-*.tar.gz"))) as archive:
         archive.extraction_filter = getattr(tarfile, "data_filter", None)
         archive.extractall(work / "source")
@@ -61,7 +62,7 @@ def build_pycuda(package: str, headers: str, work: Path) -> Path:
     }
     text = "".join(f"{name} = {value!a}\n" for name, value in settings.items())
     (source / "siteconf.py").write_text(text, encoding="ascii")
-    _pip("wheel", "--no-deps", "--wheel-dir", work, source)
+    pip("wheel", "--no-deps", "--wheel-dir", work, source)
     return next(work.glob("pycuda-*.whl"))
 
 
@@ -69,17 +70,17 @@ def install_step(step: Step) -> None:
     """Install, compile or link one package. Raises UnavailableError if that fails."""
     try:
         if step.replaces:
-            _pip("uninstall", "--yes", *step.replaces)
+            pip("uninstall", "--yes", *step.replaces)
         if step.link_to:
             # Linking only this package keeps the system's NumPy and other packages hidden.
             Path(sysconfig.get_path("platlib"), step.package).symlink_to(step.link_to)
         elif step.headers:
             with tempfile.TemporaryDirectory(prefix="trtlab-") as work:
-                _pip("install", build_pycuda(step.package, step.headers, Path(work)))
+                pip("install", build_pycuda(step.package, step.headers, Path(work)))
         elif "==10.4." in step.package:
             # TensorRT 10.4 installs its libraries while pip builds it. A cached wheel skips that.
-            _pip("install", "--no-cache-dir", step.package)
+            pip("install", "--no-cache-dir", step.package)
         else:
-            _pip("install", step.package)
+            pip("install", step.package)
     except (UnavailableError, OSError) as error:
         raise UnavailableError(f"{step.package} was not installed. {error}") from None

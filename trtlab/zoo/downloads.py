@@ -1,4 +1,4 @@
-"""Download the pretrained models of Part II from Hugging Face, and keep them in the cache."""
+"""Download the lessons' pretrained models from Hugging Face, and keep them in the cache."""
 
 import hashlib
 import logging
@@ -55,8 +55,18 @@ MODELS = {
             "onnx/model.onnx": (90_387_606, "759c3cd2b7fe7e93933ad23c"),
         },
     ),
+    "smollm": Published(
+        "SmolLM2-135M-Instruct",
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "12fd25f77366fa6b3b4b768ec3050bf629380bac",
+        "by Loubna Ben Allal and others at Hugging Face",
+        {
+            "tokenizer.json": (2_104_556, "9ca9acddb6525a194ec8ac7a"),
+            "model.safetensors": (269_060_552, "5af571cbf074e6d21a03528d"),
+        },
+    ),
 }
-"""The models by name. `%%needs` accepts these names. All three have the Apache 2.0 licence."""
+"""The models by name. `%%needs` accepts these names. All have the Apache 2.0 licence."""
 
 
 def path_of(name: str, file: str) -> Path:

@@ -1,4 +1,4 @@
-"""Check what a lesson needs: TensorRT features, a GPU, PyTorch or a pretrained model."""
+"""Check what a lesson needs: TensorRT features, a GPU, PyTorch, a tool or a pretrained model."""
 
 import functools
 import importlib
@@ -10,11 +10,13 @@ from trtlab.files.text import comma_list, did_you_mean
 from trtlab.machine.editions import edition
 from trtlab.machine.needs import DEPENDS_ON, NEEDS, gpu_is_too_old, why_unmet
 from trtlab.zoo.downloads import MODELS, is_downloaded
+from trtlab.zoo.tools import TOOLS, why_not_installed
 
 PART_I_NEEDS = ("builder", "gpu", "progress", "int8", "calibrator", "runtime_cache", "cuda_graph")
 LESSON_NEEDS = NEEDS | {
     "torch": "export models from PyTorch",
     "torch_gpu": "run engines on PyTorch's tensors",
+    **{name: f"run {tool.title}" for name, tool in TOOLS.items()},
     **{name: f"use {model.title}, a download" for name, model in MODELS.items()},
 }
 """Maps the name of each capability to what it allows a lesson to do."""
@@ -67,6 +69,8 @@ def why_unavailable(need: str) -> str | None:
     with_implied([need])
     if need in NEEDS:
         return why_unmet(need)
+    if need in TOOLS:
+        return why_not_installed(need)
     if need not in MODELS:
         return _why_no_pytorch(on_gpu=need == "torch_gpu")
     if is_downloaded(need):
