@@ -15,8 +15,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from trtlab.lessons.detection.scenes import SIDE, STRIDE, Scene, scatter
 from trtlab.zoo.digit_data import load_digits
+from trtlab.zoo.scenes import SIDE, STRIDE, Scene, scatter
 
 STEPS, BATCH = 4500, 16
 TRAINING_SIDE = 80  # small pages are quicker, and a net of convolutions takes any size

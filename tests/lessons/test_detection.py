@@ -5,9 +5,9 @@ import pytest
 
 import trtlab
 from trtlab.lessons.detection import Found, Sketch, props, same_objects
-from trtlab.lessons.detection.boxes import matches
 from trtlab.lessons.detection.exercises import make_allocator
 from trtlab.machine.gpu import cuda, on_gpu
+from trtlab.zoo.boxes import matches
 
 
 @pytest.fixture(scope="module")

@@ -4,34 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.patches import Rectangle
 
-from trtlab.lessons.detection.boxes import Found, matches, overlaps
-from trtlab.lessons.detection.props import nms
-from trtlab.lessons.detection.scenes import SIDE, STRIDE
 from trtlab.samples.arrays import Array
+from trtlab.views.boxes import draw_boxes, draw_labelled, draw_page
 from trtlab.views.panel import Panel, slider
 from trtlab.views.picture import RED, SKY, SLATE, Picture, drawing
-
-
-def _draw_page(axes: Any, image: Array, title: str) -> None:
-    axes.imshow(image[0], cmap="gray_r", vmin=0, vmax=1, extent=(0, SIDE, SIDE, 0))
-    axes.set(xticks=[], yticks=[], xlim=(0, SIDE), ylim=(SIDE, 0))
-    axes.set_title(title, size=9.5, weight="normal")
-    axes.spines[:].set(visible=True, color=SLATE)
-
-
-def _draw_boxes(axes: Any, boxes: Array, colour: str, **style: Any) -> None:
-    for left, top, right, bottom in boxes:
-        size = right - left, bottom - top
-        axes.add_patch(Rectangle((left, top), *size, **{"fc": "none", "ec": colour, **style}))
-
-
-def _draw_labelled(axes: Any, found: Found) -> None:
-    _draw_boxes(axes, found.boxes, SKY, lw=1.4)
-    tag = {"fc": SKY, "ec": "none", "pad": 1}
-    for corner, label in zip(found.boxes[:, :2].clip(1, SIDE - 6), found.labels, strict=True):
-        axes.text(*corner, label, size=8, weight="bold", va="top", bbox=tag)
+from trtlab.zoo.boxes import Found, matches, nms, overlaps
+from trtlab.zoo.scenes import SIDE, STRIDE
 
 
 def _box_count_text(count: int) -> str:
@@ -43,7 +22,7 @@ def _draw_candidates(axes: Any, candidates: Found, min_score: float) -> None:
     lines, cells = range(0, SIDE, STRIDE), np.flatnonzero(candidates.scores > min_score)
     axes.hlines(lines, 0, SIDE, SLATE, lw=0.4, alpha=0.25)
     axes.vlines(lines, 0, SIDE, SLATE, lw=0.4, alpha=0.25)
-    _draw_boxes(axes, candidates.boxes[cells], SKY, lw=0.8)
+    draw_boxes(axes, candidates.boxes[cells], SKY, lw=0.8)
     row, column = np.divmod(cells, len(lines))
     axes.plot(
         (column + 0.5) * STRIDE, (row + 0.5) * STRIDE, "o", ms=4.5, c=SKY, mec="white", mew=0.6
@@ -62,7 +41,7 @@ def _side_by_side(
     with drawing(f"{title}. Pages of digits, with {', '.join(words)}.", 3.2) as (figure, picture):
         _set_heading(figure, title)
         for n, axes in enumerate(figure.subplots(1, len(images), squeeze=False)[0]):
-            _draw_page(axes, images[n], f"page {n}: {words[n]}")
+            draw_page(axes, images[n], f"page {n}: {words[n]}")
             mark(axes, n)
     return picture
 
@@ -82,7 +61,7 @@ def proposals(images: Array, candidates: Sequence[Found], min_score: float) -> P
 def pages(title: str, images: Array, found: Sequence[Found]) -> Picture:
     """Draw the pages side by side, with the box and the label of each detection in `found`."""
     counts = [len(boxes) for boxes in found]
-    return _side_by_side(title, images, counts, lambda axes, n: _draw_labelled(axes, found[n]))
+    return _side_by_side(title, images, counts, lambda axes, n: draw_labelled(axes, found[n]))
 
 
 def iou_examples(pairs: Mapping[str, Sequence[Sequence[float]]]) -> Picture:
@@ -97,8 +76,8 @@ def iou_examples(pairs: Mapping[str, Sequence[Sequence[float]]]) -> Picture:
             both = np.array(pair)
             start, end = both[:, :2].max(0), both[:, 2:].min(0)
             if (start < end).all():
-                _draw_boxes(axes, np.hstack([start, end])[None], "none", fc=SKY)
-            _draw_boxes(axes, both, SLATE, lw=1.4)
+                draw_boxes(axes, np.hstack([start, end])[None], "none", fc=SKY)
+            draw_boxes(axes, both, SLATE, lw=1.4)
             axes.autoscale_view()
             axes.set(aspect=1, xlabel="x (pixels)")
             axes.set_title(caption, size=9.5, weight="normal")
@@ -126,12 +105,12 @@ def threshold_panel(image: Array, candidates: Found, truth: Found) -> Panel:
         with drawing(alt, 4.2, key, fit=False) as (figure, picture):
             figure.subplots_adjust(0.02, 0.06, 0.98, 0.92, 0.04)
             left, axes = figure.subplots(1, 2)
-            _draw_page(left, image, before)
+            draw_page(left, image, before)
             _draw_candidates(left, candidates, min_score)
-            _draw_page(axes, image, after)
-            _draw_boxes(axes, kept.boxes[~right], RED, lw=1)
-            _draw_labelled(axes, kept[right])
-            _draw_boxes(axes, missed, "black", lw=1.4, ls="--")
+            draw_page(axes, image, after)
+            draw_boxes(axes, kept.boxes[~right], RED, lw=1)
+            draw_labelled(axes, kept[right])
+            draw_boxes(axes, missed, "black", lw=1.4, ls="--")
         return picture
 
     return Panel(

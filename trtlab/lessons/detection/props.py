@@ -6,38 +6,12 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from trtlab.lessons.detection.boxes import Found, overlaps
-from trtlab.lessons.detection.scenes import scatter
 from trtlab.samples.arrays import Array
-from trtlab.zoo.digit_data import load_digits
-from trtlab.zoo.shipped import DATA
+from trtlab.zoo.boxes import nms as nms
+from trtlab.zoo.scenes import DETECTOR, pages as pages
 from trtlab.zoo.small_models import Sketch, make_model
 
-DETECTOR = DATA / "models" / "detector.onnx"
 PADDED = ("top_boxes", "top_scores", "top_labels", "count")
-
-
-def pages(counts: Sequence[int], seed: int = 0) -> tuple[Array, list[Found]]:
-    """Return a batch of images with `counts[n]` test digits on page n, and their true boxes."""
-    digits, random = load_digits(), np.random.default_rng(seed)
-    scenes = [scatter(digits, count, random) for count in counts]
-    truths = [Found(s.boxes, np.ones(len(s.labels)), s.labels) for s in scenes]
-    return np.concatenate([scene.image for scene in scenes]), truths
-
-
-def nms(found: Found, min_score: float, max_iou: float) -> Found:
-    """Run non-maximum suppression (NMS) in NumPy, and return the kept detections, best first.
-
-    A box is kept if its score is above `min_score`, and its IoU with every better box that was kept
-    is at most `max_iou`.
-    """
-    waiting, kept = np.argsort(-found.scores, kind="stable"), []
-    waiting = waiting[found.scores[waiting] > min_score]
-    while len(waiting):
-        best, waiting = waiting[0], waiting[1:]
-        kept.append(best)
-        waiting = waiting[overlaps(found.boxes[[best]], found.boxes[waiting])[0] <= max_iou]
-    return found[kept]
 
 
 def after_detector(net: Sketch, outputs: Sequence[str]) -> onnx.ModelProto:

@@ -1,4 +1,4 @@
-"""Bounding boxes: measuring their overlap, and matching one set of detections with another."""
+"""Bounding boxes: measuring their overlap, removing duplicates, and matching detections."""
 
 from dataclasses import dataclass
 
@@ -36,6 +36,21 @@ def overlaps(these: Array, those: Array) -> Array:
     shared = sides.clip(0).prod(-1)
     areas = [(x[..., 2:] - x[..., :2]).prod(-1) for x in (a, b)]
     return np.asarray(shared / (areas[0] + areas[1] - shared))
+
+
+def nms(found: Found, min_score: float, max_iou: float) -> Found:
+    """Run non-maximum suppression (NMS) in NumPy, and return the kept detections, best first.
+
+    A box is kept if its score is above `min_score`, and its IoU with every better box that was kept
+    is at most `max_iou`.
+    """
+    waiting, kept = np.argsort(-found.scores, kind="stable"), []
+    waiting = waiting[found.scores[waiting] > min_score]
+    while len(waiting):
+        best, waiting = waiting[0], waiting[1:]
+        kept.append(best)
+        waiting = waiting[overlaps(found.boxes[[best]], found.boxes[waiting])[0] <= max_iou]
+    return found[kept]
 
 
 def matches(found: Found, truth: Found, least_iou: float = 0.5) -> dict[int, int]:

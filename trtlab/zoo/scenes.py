@@ -1,13 +1,18 @@
 """Generating test pages of scattered digits, with the true bounding box of each digit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
 
 from trtlab.samples.arrays import Array
-from trtlab.zoo.digit_data import Digits
+from trtlab.zoo.boxes import Found
+from trtlab.zoo.digit_data import Digits, load_digits
+from trtlab.zoo.shipped import DATA
 
+DETECTOR = DATA / "models" / "detector.onnx"
+"""The model that finds the digits on these pages."""
 SIDE, STRIDE = 128, 8
 """The side length of a page, and of one cell of the detector's grid, in pixels."""
 _MIN_DISTANCE = 0.62
@@ -48,3 +53,11 @@ def scatter(digits: Digits, count: int, random: np.random.Generator, side: int =
     half_side = sizes[:, None] * 12 / 28  # the box excludes MNIST's blank margin
     boxes = np.hstack([centres - half_side, centres + half_side]).astype(np.float32)
     return Scene(page[None, None], boxes, np.array(labels, np.int64))
+
+
+def pages(counts: Sequence[int], seed: int = 0) -> tuple[Array, list[Found]]:
+    """Return a batch of images with `counts[n]` test digits on page n, and their true boxes."""
+    digits, random = load_digits(), np.random.default_rng(seed)
+    scenes = [scatter(digits, count, random) for count in counts]
+    truths = [Found(s.boxes, np.ones(len(s.labels)), s.labels) for s in scenes]
+    return np.concatenate([scene.image for scene in scenes]), truths
