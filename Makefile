@@ -17,7 +17,7 @@ hub: | $(PY)  ## install JupyterHub and its proxy, for a class on one server
 test: .venv/dev  ## every lesson under nbval, and the unit tests; needs no GPU and no network
 	HF_HUB_OFFLINE=1 $(PY) -m pytest -q -n 2 --dist loadfile $(NBVAL) notebooks tests -m "$(QUICK)"
 
-test-more: .venv/dev  ## Part II's downloads, one lesson for each install route, the site, and Chromium
+test-more: .venv/dev  ## the lessons' downloads, one lesson for each install route, the site, and Chromium
 	$(PY) -m pytest -q -n 2 --dist loadfile -m "(slow or install or browser) and not scheduled"
 
 test-scheduled: .venv/dev  ## each cell twice, the mutants, the released notebooks, and the slowest installs
@@ -31,8 +31,8 @@ test-gpu: .venv/dev  ## the same as test, but a cell that would be replayed fail
 	$(if $(GPU_PACKAGES),$(PY) -m pip install -q $(GPU_PACKAGES))
 	$(if $(FILL_GAPS),$(PY) -m trtlab install)
 	TRTLAB_REQUIRE=all $(PY) -m trtlab doctor
-	TRTLAB_REQUIRE=all env -u TRTLAB_CACHE $(PY) -m pytest -q $(NBVAL) notebooks tests \
-	    -m "$(QUICK)" --junitxml=build/junit.xml $(ARGS)
+	TRTLAB_REQUIRE=all env -u TRTLAB_CACHE $(PY) -m pytest -q -n auto --dist loadfile \
+	    $(NBVAL) notebooks tests -m "$(QUICK)" --junitxml=build/junit.xml $(ARGS)
 
 lint: .venv/dev
 	$(PY) -m ruff check .
