@@ -3,7 +3,7 @@
 import numpy as np
 
 import trtlab
-from trtlab.machine.gpu import used_memory_mib
+from trtlab.machine.gpu_memory import used_memory_mib
 from trtlab.zoo.digit_engines import digit_plan
 
 

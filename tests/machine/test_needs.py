@@ -17,7 +17,6 @@ from trtlab.machine.editions import edition
 from trtlab.machine.gpu import Gpu
 from trtlab.machine.log import Log
 from trtlab.machine.needs import why_unmet
-from trtlab.measure.timing_lock import count_computing
 from trtlab.runtime.runner import _try_call
 from trtlab.zoo import lesson_needs
 
@@ -182,10 +181,3 @@ def test_an_exception_from_a_binding_is_logged_and_gives_none():
 def test_a_dla_build_takes_flags_before_11():
     takes = [Edition("tensorrt", v).dla_needs_flags for v in ("8.6.2", "10.3.0", "11.4.1")]
     assert takes == [True, True, False]
-
-
-@pytest.mark.parametrize(
-    ("listed", "count"), [("[N/A]\n[N/A]\n[N/A]\n", 0), ("524\n", 1), ("524\r\n1180\r\n", 2)]
-)
-def test_programs_that_only_have_a_window_are_not_counted(listed, count):
-    assert count_computing(listed) == count

@@ -126,13 +126,6 @@ def on_gpu() -> Iterator[Any]:
         context.pop()
 
 
-def used_memory_mib() -> float:
-    """Return the GPU memory that all processes together are using, in MiB."""
-    with on_gpu() as driver:
-        free, total = driver.mem_get_info()
-    return float(total - free) / 2**20
-
-
 def cuda_bindings() -> Any:
     """Return the module cuda.bindings.driver. Raises UnavailableError if it can't be imported."""
     try:

@@ -1,8 +1,5 @@
 """A lock that lets only one user at a time measure speed on a shared GPU."""
 
-import os
-import shutil
-import subprocess
 import threading
 import time
 import warnings
@@ -10,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from trtlab.files.cache_folder import cache_folder, locked_in_cache
+from trtlab.machine.gpu_memory import gpu_processes
 
 LOCK_NAME = "gpu-turn"
 """The name that is locked in the cache folder during a timing."""
@@ -18,29 +16,6 @@ _CHECK_EVERY_S = 30.0
 _thread_lock = threading.RLock()
 _depth = 0
 _checked_at = -_CHECK_EVERY_S
-
-
-def count_computing(listed: str) -> int:
-    """Count the compute processes in nvidia-smi's list of memory use per process.
-
-    Only lines with a number count. On Windows, nvidia-smi also lists every program that has a
-    window, and reports no memory for any process.
-    """
-    return sum(line.strip().isdigit() for line in listed.splitlines())
-
-
-def gpu_processes() -> int:
-    """Return the number of compute processes on this GPU, including this one, or 0 if unknown."""
-    if not (program := shutil.which("nvidia-smi")):
-        return 0
-    gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
-    query = "--query-compute-apps=used_memory", "--format=csv,noheader,nounits"
-    command = [program, f"--id={gpu}", *query]
-    try:
-        listed = subprocess.run(command, capture_output=True, text=True, timeout=10).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return 0
-    return count_computing(listed)
 
 
 @contextmanager
@@ -55,7 +30,7 @@ def gpu_turn() -> Iterator[None]:
             stack.enter_context(locked_in_cache(cache_folder() / LOCK_NAME))
             if time.monotonic() - _checked_at > _CHECK_EVERY_S:
                 _checked_at = time.monotonic()
-                if gpu_processes() > 1:
+                if len(gpu_processes()) > 1:
                     message = (
                         "Another process is using the GPU, so the measured times may be too high."
                     )

@@ -3,6 +3,7 @@
 from trtlab.builder.parse import parse
 from trtlab.lessons.profiles import figures, props
 from trtlab.lessons.profiles.traffic import covering_profile, profile_per_shape
-from trtlab.machine.gpu import used_memory_mib
+from trtlab.machine.editions import working_memory_bytes
+from trtlab.machine.gpu_memory import used_memory_mib
 from trtlab.views.bars import track
 from trtlab.views.notes import Table
