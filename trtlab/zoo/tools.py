@@ -6,7 +6,9 @@ So each gets a virtual environment of its own, and the lessons start it as a sep
 
 import importlib.util
 import os
+import platform
 import sys
+import sysconfig
 import venv
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,9 +28,12 @@ class Tool:
     """Whether it has its own virtual environment. If not, it is installed beside trtlab."""
 
 
+# Polygraphy needs the CUDA runtime library to run an engine, and `trtlab install` needs no CUDA
+# toolkit. Polygraphy looks in the CUDA 12 wheel's folder only. That library works on later drivers.
+_CUDA_RUNTIME = "nvidia-cuda-runtime-cu12; sys_platform == 'linux' or platform_machine == 'AMD64'"
 TOOLS = {
     "modelopt": Tool("Model Optimizer", ("nvidia-modelopt[onnx]==0.49.*",)),
-    "polygraphy": Tool("Polygraphy", ("polygraphy>=0.53",), isolated=False),
+    "polygraphy": Tool("Polygraphy", ("polygraphy>=0.53", _CUDA_RUNTIME), isolated=False),
     # The lesson runs only the server program in this wheel, which needs no Python packages.
     "triton": Tool("Triton Inference Server", ("--no-deps", "nvidia-pytriton==0.7.0")),
 }
@@ -49,8 +54,47 @@ def tool_python(name: str) -> Path:
     return tool_folder(name) / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
+def shared_libpython() -> Path | None:
+    """Return this Python's shared library, which Triton's Python backend loads, or None."""
+    name = "libpython{}.{}.so.1.0".format(*sys.version_info)
+    folders = Path(sys.base_prefix, "lib"), Path(sysconfig.get_config_var("LIBDIR") or "/usr/lib")
+    return next((folder / name for folder in folders if (folder / name).exists()), None)
+
+
+def _why_no_triton(python: str) -> str | None:
+    needs = "Triton's wheel needs"
+    instead = "The lesson shows recordings instead. NVIDIA also publishes Triton as a container."
+    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        here = f"{platform.system()} on {platform.machine()}"
+        return f"{needs} Linux on x86-64, and this is {here}. {instead}"
+    libc, version = platform.libc_ver()
+    if libc != "glibc" or tuple(map(int, version.split(".")[:2])) < (2, 35):
+        here = f"{libc} {version}".strip() or "another C library"
+        return f"{needs} glibc 2.35 or later, as in Ubuntu 22.04, and this has {here}. {instead}"
+    if sys.version_info[:2] > (3, 13):
+        return f"{needs} Python 3.13 or earlier, and this is {python}. Run trtlab on such a Python."
+    if shared_libpython() is None:
+        return (
+            f"{needs} Python's shared library, libpython{python}.so.1.0, which this Python lacks. "
+            f"On Debian or Ubuntu, run `sudo apt-get install libpython{python}`. If you built "
+            "Python yourself, build it with `--enable-shared`."
+        )
+    return None
+
+
+def why_unsupported(name: str) -> str | None:
+    """Return why a tool can't work with this machine or this Python, or None if it can."""
+    python = "{}.{}".format(*sys.version_info)
+    if name == "modelopt" and not (3, 11) <= sys.version_info[:2] <= (3, 14):
+        return (
+            f"Model Optimizer needs Python 3.11 to 3.14, and this is {python}. "
+            "Run trtlab on such a Python."
+        )
+    return _why_no_triton(python) if name == "triton" else None
+
+
 def why_not_installed(name: str) -> str | None:
-    """Return a message with the command that installs a tool, or None if it is installed."""
+    """Return why a tool can't be used, with the command that installs it, or None if it can."""
     tool = TOOLS[name]
     importlib.invalidate_caches()
     if (
@@ -58,13 +102,17 @@ def why_not_installed(name: str) -> str | None:
         if tool.isolated
         else importlib.util.find_spec(name)
     ):
-        return None
-    return f"{tool.title} is not installed. Run `{sys.executable} -m trtlab install --tool={name}`."
+        # Triton runs models in this Python. Model Optimizer has its own, which may be another.
+        return why_unsupported(name) if name == "triton" else None
+    command = f"{sys.executable} -m trtlab install --tool={name}"
+    return why_unsupported(name) or f"{tool.title} is not installed. Run `{command}`."
 
 
 def install_tool(name: str) -> None:
     """Install a tool without changing other packages. Raises UnavailableError if that fails."""
     tool, folder = TOOLS[name], tool_folder(name)
+    if reason := why_unsupported(name):
+        raise UnavailableError(reason)
     try:
         if not tool.isolated:
             pip("install", *tool.pip_arguments)
