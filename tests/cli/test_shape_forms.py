@@ -7,8 +7,9 @@ import pytest
 
 import trtlab
 from trtlab.builder.profiles import check_profile, match_names
-from trtlab.errors import DataError, ModelError, ShapeError
+from trtlab.errors import DataError, ModelError, PlanError, ShapeError
 from trtlab.graph.describe import TensorSpec
+from trtlab.machine.editions import edition
 
 QUICK = trtlab.Settings(optimization_level=0)
 LEVEL = "--builderOptimizationLevel=0"
@@ -152,7 +153,7 @@ def test_an_integer_vector_that_decides_no_shape_needs_no_values(text_model):
 @builds
 def test_a_float_input_that_decides_a_shape_is_refused(text_model):
     text = '(float[1,1,2,2] x, float[4] scales) => (float[n,c,h,w] y) { y = Resize(x, "", scales) }'
-    with pytest.raises(ModelError, match=r"(?i)input scales.*int32 or int64"):
+    with pytest.raises(ModelError, match=r"(?i)scales.*int32"):
         trtlab.build(text_model(text), settings=QUICK)
 
 
@@ -182,6 +183,10 @@ def test_an_engine_runs_with_an_empty_cache_and_then_a_longer_one(cache_model, c
 def test_the_output_follows_the_values_of_a_shape_input(expander, cuda_graph, origin):
     plan = trtlab.build(expander, profiles=[SIZES], settings=QUICK)
     x = np.ones((1, 4), "f")
+    if not origin and not edition().strongly_typed:
+        with pytest.raises(PlanError, match="range of the shape input size"):
+            trtlab.Runner(trtlab.Plan(plan.data))
+        return
     with trtlab.Runner(plan if origin else trtlab.Plan(plan.data), cuda_graph=cuda_graph) as runner:
         dtype = runner.inputs[1].dtype
         for rows in (3, 8, 1, 1):

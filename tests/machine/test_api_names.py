@@ -57,7 +57,6 @@ GUARDED = {
     "NetworkDefinitionCreationFlag.EXPLICIT_BATCH": lambda e: not e.strongly_typed,
     "ICudaEngine.device_memory_size": lambda e: not e.strongly_typed,
     "ICudaEngine.get_tensor_profile_values": lambda e: e.strongly_typed,
-    "ICudaEngine.get_profile_shape_input": lambda e: not e.strongly_typed,
     "BuilderFlag.OBEY_PRECISION_CONSTRAINTS": lambda e: not e.strongly_typed,
     "BuilderFlag.PREFER_PRECISION_CONSTRAINTS": lambda e: not e.strongly_typed,
     "BuilderFlag.INT8": offering("calibrator"),

@@ -81,15 +81,24 @@ def engine_tensors(engine: Any) -> tuple[tuple[TensorSpec, ...], tuple[TensorSpe
     return tuple(inputs), tuple(outputs)
 
 
-def engine_profiles(engine: Any) -> tuple[Profile, ...]:
-    """Return an engine's optimization profiles, each with a range for every input."""
+def engine_profiles(engine: Any, origin: Origin | None = None) -> tuple[Profile, ...]:
+    """Return an engine's optimization profiles, each with a range for every input.
+
+    TensorRT 8.6 reports at most the first value of a shape input, so its range comes from `origin`.
+    Raises PlanError if that is needed and missing.
+    """
 
     def span(spec: TensorSpec, index: int) -> ShapeRange:
-        if spec.shape_input:
-            if not edition().strongly_typed:  # TensorRT 8.6
-                return range_of(spec, engine.get_profile_shape_input(index, spec.name))
+        if spec.shape_input and edition().strongly_typed:
             # The bindings take the index first, although their keywords suggest the opposite.
             return range_of(spec, engine.get_tensor_profile_values(index, spec.name))
+        if spec.shape_input and origin:
+            return origin.profiles[index][spec.name]
+        if spec.shape_input:
+            raise PlanError(
+                f"{edition()} can't report the range of the shape input {spec.name}. Build the "
+                "plan with trtlab, and keep the .json file that is saved beside it."
+            )
         if spec.dynamic:
             return ShapeRange(*map(tuple, engine.get_tensor_profile_shape(spec.name, index)))
         return ShapeRange(*[tuple(map(int, spec.shape))] * 3)

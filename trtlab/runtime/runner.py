@@ -58,7 +58,7 @@ class Runner:
         plan = plan if isinstance(plan, Plan) else load_plan(plan)
         self.engine = deserialize(plan, dla_core)
         self.source = f"{live_source()}, live"
-        self.profiles = engine_profiles(self.engine)
+        self.profiles = engine_profiles(self.engine, plan.origin)
         self.profile = 0
         inputs, outputs = engine_tensors(self.engine)
         self._inputs = {spec.name: Buffer(spec.dtype) for spec in inputs}
