@@ -75,7 +75,7 @@ profile.set_shape("image", min=(1, 1, 28, 28), opt=(8, 1, 28, 28), max=(64, 1, 2
 config.add_optimization_profile(profile)
 
 plan = parsed.builder.build_serialized_network(parsed.network, config)
-assert plan is not None
+assert plan is not None, "The build failed. TensorRT has logged the reason above."
 
 # %% [markdown]
 # Before each run, you tell the execution context the input's shape. It then computes the output's
@@ -216,8 +216,8 @@ def encoder_plan(*shapes: tuple[int, int], settings: trtlab.Settings = quick) ->
 # %%needs gpu
 careless = trtlab.Runner(encoder_plan((1, 1), (1, 1), (1, 1)))
 with careless.staged(tokens(1, 1)):
-    careless.context.set_input_shape("input_ids", (32, 128))  # ignored, and we don't look
-    careless.compute()  # and it runs all the same
+    careless.context.set_input_shape("input_ids", (32, 128))  # it fails, and we don't check
+    careless.compute()  # and it runs anyway
 trapped = trtlab.bench(careless, tokens(1, 1), duration_s=0.2)
 
 with trtlab.Runner(encoder_plan((1, 128), (32, 128), (64, 128))) as runner:
@@ -398,9 +398,9 @@ rows = [("no batching", simulate(points, load, 0, max_batch=1))]
 rows += [(f"wait up to {ms} ms", simulate(points, load, ms)) for ms in (0, 0.5, 1, 2, 5)]
 
 Table(
-    ["policy", "mean batch", "requests a second", "p99 (ms)"],
+    ["policy", "mean batch", "requests per second", "p99 (ms)"],
     [[k, f"{s.mean_batch:.1f}", f"{s.requests_per_s:,.0f}", f"{s.p99_ms:,.2f}"] for k, s in rows],
-    f"Simulated, for {load:,.0f} requests a second. Latencies: {runs['fp32'].source}.",
+    f"Simulated, for {load:,.0f} requests per second. Latencies: {runs['fp32'].source}.",
 )
 
 # %% [markdown]

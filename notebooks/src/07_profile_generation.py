@@ -30,6 +30,7 @@ from trtlab.lessons.profiles import (
     props,
     track,
     used_memory_mib,
+    working_memory_bytes,
 )
 
 trtlab.begin("07_profile_generation")
@@ -116,7 +117,7 @@ for ranges in exact:
     print("added profile", config.add_optimization_profile(profile))
 
 plan = parsed.builder.build_serialized_network(parsed.network, config)
-assert plan is not None
+assert plan is not None, "The build failed. TensorRT has logged the reason above."
 
 # %% [markdown]
 # ### Exercise: one profile for each shape
@@ -233,23 +234,25 @@ def cost_in_mib(engines: list[list]) -> list[str]:
         for runner, n in zip(itertools.cycle(runners), sizes):
             assert runner(test.images[:n])["logits"][0].argmax() == test.labels[0]
         held_mib = used_memory_mib() - before_mib
+        activations = sum(working_memory_bytes(runner.engine) for runner in runners)
         for runner in runners:
             runner.close()
-    return [f"{sum(len(plan.data) for plan in plans) / 2**20:.1f}", f"{held_mib:.0f}"]
+    on_disk = sum(len(plan.data) for plan in plans)
+    return [f"{on_disk / 2**20:.1f}", f"{activations / 2**20:.1f}", f"{held_mib:.0f}"]
 
 
 ways = {"one engine": [profiles], "three engines": [[profile] for profile in profiles]}
 rows = [[way, *cost_in_mib(ways[way])] for way in track(list(ways), "Building")]
-Table(["batches of 1, 32 and 256", "plans (MiB)", "GPU memory (MiB)"], rows)
+Table(["batches of 1, 32 and 256", "plans (MiB)", "activations (MiB)", "GPU memory (MiB)"], rows)
 
 # %% [markdown]
 # Profiles can share the weights, if their tactics store them in the same layout. They also share
 # one execution context's memory for activations, because only one profile is active at a time. How
 # much that saves depends on the model and the edition, which is why we measured it.
 #
-# The driver reports the memory use of the whole GPU, and we took the difference between two
-# readings. If you share the GPU, the result includes whatever other programs allocated or freed in
-# between, and can even be negative. Trust it when two runs of the cell agree.
+# The activations are TensorRT's own figure, `engine.device_memory_size_v2`. The last column is the
+# growth of this process's GPU memory, as `nvidia-smi` reports it, so other programs don't affect
+# it. It is `nan` if the driver doesn't report each process, as on Windows and in some containers.
 #
 # ## Optional: the best k profiles
 #

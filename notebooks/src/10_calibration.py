@@ -226,7 +226,8 @@ def build_calibrated(calibrator: Calibrator) -> "trt.IHostMemory":
     builder = trt.Builder(trtlab.logger())
     network = builder.create_network(trtlab.network_flags(typed=False))  # the builder picks types
     parser = trt.OnnxParser(network, trtlab.logger())
-    assert parser.parse_from_file(str(model))
+    with listening() as log:  # collects TensorRT's messages, instead of printing them
+        assert parser.parse_from_file(str(model)), log.quote()
 
     profile = builder.create_optimization_profile()
     profile.set_shape("image", *[batches[0].shape] * 3)
@@ -236,14 +237,16 @@ def build_calibrated(calibrator: Calibrator) -> "trt.IHostMemory":
     config.set_calibration_profile(profile)
     config.set_flag(trt.BuilderFlag.INT8)
     config.int8_calibrator = calibrator
-    return builder.build_serialized_network(network, config)
+    with listening() as log:  # it warns of each tensor that has no range, such as shapes
+        plan = builder.build_serialized_network(network, config)
+    assert plan is not None, f"The build failed.{log.quote()}"
+    return plan
 
 
 # %%
 # %%needs gpu calibrator
 calibrator = Calibrator()
-with listening():  # it warns of each tensor that has no range, such as shapes
-    assert build_calibrated(calibrator) is not None
+build_calibrated(calibrator)
 assert calibrator.served == 10
 
 theirs = {
@@ -261,8 +264,7 @@ cache_chart("Entropy ranges", {"trtlab": ours.ranges, "TensorRT": theirs})
 # %%
 # %%needs gpu calibrator
 calibrator = Calibrator(cache=(folder / "digits.cache").read_bytes())
-with listening():
-    plan = trtlab.Plan(bytes(build_calibrated(calibrator)))
+plan = trtlab.Plan(bytes(build_calibrated(calibrator)))
 
 with trtlab.Runner(plan) as runner:
     top1 = (runner.run_all(test.images, 50)["logits"].argmax(axis=1) == test.labels).mean()
@@ -282,8 +284,7 @@ others = {
 }
 for label, other in others.items():
     calibrator = Calibrator(cache=f"{other}\n{scales}".encode())
-    with listening():
-        assert build_calibrated(calibrator) is not None
+    build_calibrated(calibrator)
     print(f"a cache from {label}: {calibrator.served} batches asked for")
 
 # %% [markdown]

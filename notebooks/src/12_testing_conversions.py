@@ -113,7 +113,7 @@ columns = ["claim", "verdict", "largest difference"]
 fp32 = run(model)["output"]
 watched = run(with_outputs(model, inner))  # calibrating means reading every inner tensor
 
-trtlab.assert_close(fp32, native, rtol=0, atol=0.05)  # whatever the verdicts, it must be this near
+trtlab.assert_close(fp32, native, rtol=0, atol=0.05)  # whatever the verdicts, it must be this close
 rows = [
     trial("1. FP32 equals native", fp32, native, rtol=0),
     trial("2. FP16 within rtol 0.001", run(trtlab.to_fp16(model))["output"], native, rtol=1e-3),

@@ -329,27 +329,25 @@ charts.bars("64 photographs", compute_ms, "GPU compute (median ms)")
 
 # %% tags=["words-vary"]
 # %%needs gpu int8 resnet18
-def inspect(runner: trtlab.Runner) -> dict[str, tuple[list[str], list[str]]]:
-    """The types that each layer reads and writes."""
+def inspect(runner: trtlab.Runner) -> list[dict]:
+    """The inspector's entry for each layer."""
     runner(batch)  # this sets the context's shapes
     inspector = runner.engine.create_engine_inspector()
     inspector.execution_context = runner.context
     report = inspector.get_engine_information(trt.LayerInformationFormat.JSON)
-    return {
-        layer["Name"]: ([*map(type_of, layer["Inputs"])], [*map(type_of, layer["Outputs"])])
-        for layer in json.loads(report, strict=False)["Layers"]
-    }
+    return json.loads(report, strict=False)["Layers"]
 
 
-types, rows = {}, []
+types, rows = {name: {} for name in compute_ms}, []
 for name in compute_ms:
     with trtlab.Runner(plans[name]) as runner:
-        types[name] = inspect(runner)
-for name in graphs:
-    assert any("int8" in reads for reads, _ in types[name].values())
-    for layer, (reads, writes) in types[name].items():
-        if "layer1.1." in nodes_in(layer):
+        layers = inspect(runner)
+    for layer in layers:
+        reads, writes = ([*map(type_of, layer[side])] for side in ("Inputs", "Outputs"))
+        types[name][layer["Name"]] = reads, writes
+        if name in graphs and "layer1.1." in nodes_in(layer):
             rows.append([name, nodes_in(layer), ", ".join(reads), ", ".join(writes)])
+assert all(any("int8" in reads for reads, _ in types[name].values()) for name in graphs)
 Table(["engine", "layer", "reads", "writes"], rows, "The second residual block, in each engine.")
 
 # %% [markdown]
@@ -358,18 +356,9 @@ Table(["engine", "layer", "reads", "writes"], rows, "The second residual block, 
 # requires a rounding at exactly that point, which prevents the fusion. And the shortcut has no
 # pair, so it must arrive as FP32, which is four times as many bytes.
 #
-# **Does your table show no `add`?** It goes by the layers' names. On TensorRT 10, 11 and RTX, a
-# name may hold only one of the fused nodes, or none. The full list is in the layer's `"Metadata"`,
-# and a node may be shared between two kernels. To see it, run this in a new cell:
-#
-# ```python
-# with trtlab.Runner(plans["INT8 careful"]) as runner:
-#     inspector = runner.engine.create_engine_inspector()
-#     report = inspector.get_engine_information(trt.LayerInformationFormat.JSON)
-# for layer in json.loads(report, strict=False)["Layers"]:
-#     if "layer1.1." in nodes_in(layer):
-#         print(nodes_in(layer), "from", repr(layer.get("Metadata")))
-# ```
+# On TensorRT 10, 11 and RTX, a layer's name may hold only one of its fused nodes, or none. The full
+# list is in the entry's `"Metadata"`, which `nodes_in` reads too. A node can be shared between two
+# kernels.
 #
 # To see what the placement costs, we draw each layer as wide as its time, in the colour of its
 # output's type.

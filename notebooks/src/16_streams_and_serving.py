@@ -216,7 +216,7 @@ with gpu_turn():
         rows.append([count, f"{1000 * len(times) / times.max():,.0f}", f"{latency_ms:.2f}"])
 
 trtlab.assert_close(lanes[3].host["edges"], expected[3], rtol=0, atol=0.05)
-Table(["lanes", "frames a second", "a frame's latency (ms)"], rows)
+Table(["lanes", "frames per second", "a frame's latency (ms)"], rows)
 
 # %% [markdown]
 # In our recording, the fourth lane still helps. Three lanes would be enough if each were always
@@ -409,7 +409,7 @@ mib = {
     "each lane: execution context": working_memory_bytes(engine) / 2**20,
 }
 assert mib["each lane: execution context"] > mib["once: the engine (about its plan's size)"]
-print(f"The driver counts {used_memory_mib():,.0f} MiB in use, by every process on this GPU.")
+print(f"The driver counts {used_memory_mib():,.0f} MiB for this process.")
 charts.bars("GPU memory that we can account for", mib, "MiB")
 
 # %% [markdown]
@@ -417,9 +417,10 @@ charts.bars("GPU memory that we can account for", mib, "MiB")
 # it is often the reverse. A context is sized for its profile's *max* shape, so a max that is larger
 # than you need wastes memory in every lane.
 #
-# The driver's count, which `nvidia-smi` shows too, is larger than the sum of these bars. Besides
-# other programs, it includes the CUDA context and the libraries' code: commonly hundreds of MiB, in
-# *each process*. So four threads need much less memory than four processes, which share nothing.
+# The driver's count, which `nvidia-smi` shows too, is larger than the sum of these bars. It
+# includes the CUDA context and the libraries' code: commonly hundreds of MiB, in *each process*. So
+# four threads need much less memory than four processes, which share nothing. (The count is `nan`
+# if the driver doesn't report it for each process, as on Windows and in some containers.)
 #
 # ### Optional exercise: how many lanes fit?
 
@@ -448,7 +449,7 @@ exercise("streams.lanes_that_fit").check(lanes_that_fit)
 #
 # Build the plan with the TensorRT version that your Triton includes (lesson 03). Remember that a
 # server adds a copy: sending frames this large through a socket can take longer than the engine
-# does.
+# does. In [lesson 25](25_triton.ipynb), you start a Triton server and tune it.
 #
 # ## Key points
 #

@@ -282,7 +282,9 @@ print(network.num_layers, "layers, and the logits are", tuple(network.get_output
 # %%needs gpu
 config = builder.create_builder_config()
 config.builder_optimization_level = 1
-with trtlab.Runner(trtlab.Plan(bytes(builder.build_serialized_network(network, config)))) as runner:
+plan = builder.build_serialized_network(network, config)
+assert plan is not None, "The build failed. TensorRT has logged the reason above."
+with trtlab.Runner(trtlab.Plan(bytes(plan))) as runner:
     error = relative_error(runner(images)["logits"], expected)
 assert error < 0.01
 print(f"The engine that we made by hand is {error:.2%} off.")
@@ -358,7 +360,9 @@ parser = trt.OnnxParser(network, logger)
 assert parser.parse(gs.export_onnx(graph).SerializeToString())
 config = builder.create_builder_config()
 config.set_tactic_sources(0)  # or 8.6 would start cuDNN, which this plugin doesn't use
-plan = bytes(builder.build_serialized_network(network, config))
+built = builder.build_serialized_network(network, config)
+assert built is not None, "The build failed. TensorRT has logged the reason above."
+plan = bytes(built)
 
 with trtlab.Runner(trtlab.Plan(plan)) as runner:
     got = runner(feed)["crops"]

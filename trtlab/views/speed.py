@@ -7,8 +7,8 @@ from trtlab.views.picture import Canvas, Picture, colour_of, log_scale, number
 from trtlab.zoo.digit_sweeps import DigitRun
 
 _QUANTITIES = {
-    "latency_ms": "latency (ms a query)",
-    "samples_per_s": "throughput (samples a second)",
+    "latency_ms": "latency (ms per query)",
+    "samples_per_s": "throughput (samples per second)",
 }
 
 
@@ -49,8 +49,8 @@ class Curves:
         if chosen:
             name, point = chosen
             titles = [
-                f"{name.upper()}, batch {point.batch}: {number(point.latency_ms)} ms a query",
-                f"{number(point.samples_per_s)} samples a second",
+                f"{name.upper()}, batch {point.batch}: {number(point.latency_ms)} ms per query",
+                f"{number(point.samples_per_s)} samples per second",
             ]
             for ring, key in zip(self._rings, _QUANTITIES, strict=True):
                 ring.set_data([point.batch], [getattr(point, key)])

@@ -209,7 +209,7 @@ def speed_panel(sweeps: Mapping[str, Sequence[Point]]) -> Panel:
         figure.subplots_adjust(left=0.13, top=0.87)
         computing = left.barh(names, 1, 0.6, color=[colour_of(name) for name in names])
         copying = left.barh(names, 1, 0.6, color=PALE, ec=SLATE, lw=0.5)
-        left.set(xlabel="ms a query: compute, then copies (grey)", ylim=(len(names) - 0.5, -0.5))
+        left.set(xlabel="ms per query: compute, then copies (grey)", ylim=(len(names) - 0.5, -0.5))
         for name, points in sweeps.items():
             rates = [point.batch / point.compute_ms for point in points]
             style = "o:" if "hasty" in name else "o-"
