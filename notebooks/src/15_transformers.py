@@ -293,16 +293,18 @@ assert parser.parse(trtlab.fix_batch(t5, 8).SerializeToString())
 config = builder.create_builder_config()
 config.builder_optimization_level = 1
 config.set_flag(trt.BuilderFlag.FP16)
-config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)  # or else the pins are only wishes
+config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)  # or the builder may ignore the pins
 for index in range(network.num_layers):
     layer = network.get_layer(index)
-    if layer.name in islands["whole norms"]:  # a layer bears its node's name
+    if layer.name in islands["whole norms"]:  # a layer has its node's name
         layer.precision = trt.float32  # what it computes in
         layer.set_output_type(0, trt.float32)  # and what it writes
 
-with trtlab.Runner(trtlab.Plan(bytes(builder.build_serialized_network(network, config)))) as runner:
+built = builder.build_serialized_network(network, config)
+assert built is not None, "The build failed. TensorRT has logged the reason above."
+with trtlab.Runner(trtlab.Plan(bytes(built))) as runner:
     got = runner({x.name: tokens[x.name].astype(x.dtype) for x in runner.inputs})["vectors"]
-del parser, network  # they hold a copy of the weights
+del parser, network, built  # they hold a copy of the weights
 assert relative_error(got, expected) < 0.01
 print(f"pinned by hand: relative error {relative_error(got, expected):.4f}")
 

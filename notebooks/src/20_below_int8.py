@@ -297,7 +297,7 @@ network = builder.create_network(trtlab.network_flags())  # STRONGLY_TYPED
 parser = trt.OnnxParser(network, logger)
 assert parser.parse(graph.SerializeToString())
 plan = builder.build_serialized_network(network, builder.create_builder_config())
-assert plan is not None
+assert plan is not None, "The build failed. TensorRT has logged the reason above."
 
 patches = np.random.default_rng(0).standard_normal((16, 1152)).astype(np.float16)
 with trtlab.Runner(trtlab.Plan(bytes(plan))) as runner:

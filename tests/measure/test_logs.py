@@ -216,7 +216,7 @@ def test_a_loaded_engine_has_no_precision(explained, text):
 )
 def test_an_implicit_batch_counts_samples(explained, flags, option, counts_samples):
     out = explained(log(8001, flags, option, *SUMMARY))
-    assert ("1,200.5 samples a second" in out and "240.1 batches" in out) == counts_samples
+    assert ("1,200.5 samples per second" in out and "240.1 batches" in out) == counts_samples
     assert ("a query is a whole batch" in out) != counts_samples
 
 

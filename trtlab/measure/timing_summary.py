@@ -33,7 +33,7 @@ def format_timing(timing: Timing, percents: Sequence[float] = PERCENTS) -> str:
     query_ms, batch = timing.summary("latency").median, timing.batch_size
     lines.append(
         f"{len(timing.queries):,} queries of batch {batch} on profile {timing.profile}: "
-        f"{query_ms:.4g} ms a query, {query_ms / batch:.4g} ms a sample, "
-        f"{timing.throughput_qps * batch:,.0f} samples a second"
+        f"{query_ms:.4g} ms per query, {query_ms / batch:.4g} ms per sample, "
+        f"{timing.throughput_qps * batch:,.0f} samples per second"
     )
     return "\n".join(lines)

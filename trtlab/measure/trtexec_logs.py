@@ -245,11 +245,11 @@ def explain_run(run: Run) -> str:
     facts["shapes"] = ", ".join(f"{name}:{shape}" for name, shape in run.shapes.items())
     if (qps := run.throughput_qps) and (batch := run.implicit_batch or 1) > 1:
         facts["throughput"] = (
-            f"{qps:,.6g} samples a second: with --batch={batch}, trtexec's qps counts samples. "
+            f"{qps:,.6g} samples per second: with --batch={batch}, trtexec's qps counts samples. "
             f"That is {qps / batch:,.6g} batches, and each time below is a batch's."
         )
     elif qps:
-        facts["throughput"] = f"{qps:,.6g} queries a second; a query is a whole batch"
+        facts["throughput"] = f"{qps:,.6g} queries per second; a query is a whole batch"
     meanings = dict(_MEANINGS)
     if run.data_transfers is False:
         meanings |= {"latency": "compute alone, with no upload or download"}
