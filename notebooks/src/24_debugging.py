@@ -129,7 +129,7 @@ exercise("debugging.snr_db").check(snr_db)
 # `polygraphy run MODEL --trt --onnxrt` builds an engine, runs it and ONNX Runtime on the same
 # input, and compares them. TensorRT 8.6 needs `--int8` to accept Q/DQ nodes, and later versions
 # take their types from the graph. We turn off ONNX Runtime's optimizations, because its fused INT8
-# kernels overflow on some CPUs.
+# kernels overflow on some CPUs. The build can take half a minute.
 #
 # **Predict:** the engine detects nothing. Will this comparison pass or fail?
 
