@@ -189,7 +189,8 @@ exercise("start.accuracy").check(accuracy)
 # ## The course
 #
 # Take Part I in order. It uses the digit model, and needs no internet connection. Part II covers
-# real applications, in any order, and three of its lessons download a model.
+# real applications, and Part III a language model and NVIDIA's other tools. Take those in any
+# order. Some of them download a model, or need a tool that one command installs.
 #
 # Your progress is saved in `progress.json`, beside the lessons. Run this cell again at any time to
 # update the marks. Each lesson runs on its own, so you can also jump to the one that you need

@@ -356,7 +356,8 @@ charts.bars("The engine against the original model", gaps, "largest difference")
 # %% [markdown]
 # The runs diverge at `biased`, the first long bar. The later tensors only inherit that error, so
 # the fault is in the node that writes `biased`. NVIDIA's Polygraphy automates this method:
-# `polygraphy run model.onnx --trt --onnxrt --trt-outputs mark all --onnx-outputs mark all`.
+# `polygraphy run model.onnx --trt --onnxrt --trt-outputs "*" --onnx-outputs "*"`.
+# [Lesson 24](24_debugging.ipynb) teaches it.
 #
 # Remember claim 5, though. Extra outputs change which layers are fused, so a fault in a fused
 # kernel can disappear when you look for it. If it does, mark only a few tensors at a time.

@@ -496,25 +496,26 @@ exercise("shipping.set_release_flags").check(set_release_flags)
 # %% [markdown]
 # ### What compatibility costs
 #
-# The last cell builds three plans and compares them. **On a T4 or a Jetson, you can skip it:** the
-# `AMPERE_PLUS` build fails there, and nothing else depends on this cell.
+# The last cell builds three plans and compares them. On a T4 or a Jetson, TensorRT refuses to build
+# the `AMPERE_PLUS` one.
 
 # %% tags=["words-vary"]
 # %%needs gpu
 digits, rows = test.images[:12], []
-for wish in ({}, {"gpus": "AMPERE_PLUS"}, {"flag": "VERSION_COMPATIBLE"}):
+for options in ({}, {"gpus": "AMPERE_PLUS"}, {"flag": "VERSION_COMPATIBLE"}):
     with listening() as log:
-        plan, seconds = build_with(**wish)
+        plan, seconds = build_with(**options)
     size = f"{len(plan.data) / 2**20:.1f}" if plan else "not built"
-    rows.append([*(wish.values() or ["the default"]), size, f"{seconds:.1f}"])
-    print(*log.errors[:1], end="")
-    if "flag" not in wish:
+    rows.append([*(options.values() or ["the default"]), size, f"{seconds:.1f}"])
+    if not plan:
+        print(f"{rows[-1][0]} was not built.{log.quote()}")
+    if plan and "flag" not in options:
         with trtlab.Runner(plan) as portable:
             assert error(portable(digits), trtlab.Reference(model)(digits)) < 0.01
 Table(["built with", "plan (MiB)", "build (s)"], rows)
 
 # %% [markdown]
-# If the last row says "not built", the error above the table gives the reason. We had no lean
+# If a row says "not built", the error above the table gives the reason. We had no lean
 # runtime for the two editions that we ran, 8.6 and TensorRT-RTX, so we have never loaded a
 # version-compatible plan. NVIDIA's guide says to set `runtime.engine_host_code_allowed = True`
 # first, because such a plan contains code for the CPU. Do that only for a plan that you trust.
@@ -537,8 +538,9 @@ Table(["built with", "plan (MiB)", "build (s)"], rows)
 # - When the outputs are wrong, check the input first. Then look for the first tensor that is out of
 #   range.
 #
-# That is the end of the course. Take `my_engine` with you.
+# That is the end of Part II. Take `my_engine` with you. Part III moves on to a language model, and
+# to NVIDIA's other tools.
 
 # %% [markdown]
 # Previous: [20 Below INT8](20_below_int8.ipynb) ·
-# [Course map](00_start_here.ipynb)
+# Next: [22 A language model](22_language_model.ipynb)

@@ -21,6 +21,7 @@ SWAPS = {
     ast.NotEq: [ast.Eq, ast.Lt, ast.Gt],
     ast.Is: [ast.IsNot],
     ast.In: [ast.NotIn],
+    ast.NotIn: [ast.In],
 }
 LOOKALIKES = [
     ["min", "max"],

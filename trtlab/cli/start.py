@@ -31,7 +31,7 @@ def add_flags(parser: Parser) -> None:
     parser.flag("--solutions", "copy the lessons with the solution to every exercise filled in")
     parser.flag(
         "--prebuild",
-        "download the models for Part II and build every lesson's engines into the cache, "
+        "download the lessons' models and build every lesson's engines into the cache, "
         "then exit",
     )
     parser.flag("--no-browser", "print JupyterLab's address instead of opening it in a browser")

@@ -52,7 +52,7 @@ def refuse_large(model: onnx.ModelProto) -> None:
             "This needs a changed copy of the model, which trtlab can't make for weights over "
             "2 GiB. Such a model can only be built as it is. To convert it, use NVIDIA Model "
             "Optimizer: run `python -m modelopt.onnx.autocast --onnx_path model.onnx`, or call "
-            "`modelopt.onnx.autocast.convert_to_mixed_precision` in Python."
+            "`modelopt.onnx.autocast.convert_to_mixed_precision` in Python. Lesson 23 shows how."
         )
 
 
