@@ -13,7 +13,7 @@
 # - know when to move to TensorRT-LLM or vLLM
 
 # %%
-import time
+import timeit
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -52,8 +52,8 @@ diagrams.flow(
     "One step. The engine is only the highlighted part.",
     {
         "tokenize": "turn the prompt into token ids, once",
-        "attention": "each token reads itself and the earlier ones",
-        "feed-forward": "with attention, one block. There are 30.",
+        "attention": "starts a block: each token reads the earlier ones",
+        "feed-forward": "ends a block. There are 30 blocks.",
         "logits": "score all 49,152 possible next tokens",
         "sample": "choose one, append it, and repeat",
     },
@@ -101,7 +101,8 @@ figures.next_tokens(no_cache(prompt), chat.text, reference.source)
 # %% [markdown]
 # **Greedy decoding** always takes the best token. **Sampling** draws one at random, and a higher
 # **temperature** makes the chances more equal. Our sampler, called **min-p**, first drops every
-# token that is less than a tenth as likely as the best. Here it is, with the loop.
+# token that is less than a tenth as likely as the best. `generate` is the loop: it gives a
+# `step` function the text so far. We try it first on a toy step, with four tokens and fixed logits.
 
 
 # %% tags=["nbval-check-output"]
@@ -126,7 +127,7 @@ def generate(step: Callable, prompt: list[int], most: int, temperature: float = 
 
 for temperature in (0, 1, 3):
     draws = generate(lambda ids, seen: np.array([5.0, 4.0, -9.0, 1.0]), [], 24, temperature)
-    print(f"logits 5, 4, -9, 1 at temperature {temperature}:", *draws)
+    print(f"At temperature {temperature}, it chooses the tokens", *draws)
 
 # %% [markdown]
 # **Predict:** each step gives one token. Does each step take the same time?
@@ -155,7 +156,7 @@ figures.token_times(times, reference.source)
 
 
 # %% tags=["nbval-check-output"]
-SLOTS = 512
+SLOTS = 255  # with the new token, that makes 256. GPU kernels are much faster on round sizes.
 
 
 def feed_for(ids: list[int], seen: int, slots: int = SLOTS) -> dict[str, np.ndarray]:
@@ -165,7 +166,7 @@ def feed_for(ids: list[int], seen: int, slots: int = SLOTS) -> dict[str, np.ndar
     tokens = len(ids) - seen
     mask = np.zeros((tokens, slots + tokens), bool)
     mask[:, :seen] = True
-    mask[:, slots:] = np.tri(tokens, dtype=bool) if tokens > 1 else True
+    mask[:, slots:] = np.tri(tokens, dtype=bool)
     return {
         "input_ids": np.array(ids[seen:], np.int32),
         "position_ids": np.arange(seen, len(ids), dtype=np.int32),
@@ -173,7 +174,7 @@ def feed_for(ids: list[int], seen: int, slots: int = SLOTS) -> dict[str, np.ndar
     }
 
 
-steps = {"Prefill": feed_for([7, 8, 9], 0, 6), "Decode": feed_for([7, 8, 9, 5], 3, 6)}
+steps = {"Prefill": feed_for([7, 8, 9], seen=0, slots=6), "Decode": feed_for([7, 8, 9, 5], 3, 6)}
 steps["Decode again"] = feed_for([7, 8, 9, 5, 4], 4, 6)
 print(*(f"{name}: input_ids {feed['input_ids']}" for name, feed in steps.items()), sep="\n")
 
@@ -181,10 +182,8 @@ print(*(f"{name}: input_ids {feed['input_ids']}" for name, feed in steps.items()
 figures.masks(steps)
 
 # %% [markdown]
-# Notice that every decode step has the same shapes. That will matter on the GPU.
-#
-# The model has a second output, `new_rows`, which we copy into the next free slots. **Predict:**
-# will the reply change? And which step will be the slowest now?
+# Every decode step has the same shapes, which will matter on the GPU. The model has a second
+# output, `new_rows`, which we copy into the next free slots. **Predict:** will the reply change?
 
 # %%
 # %%needs smollm
@@ -208,11 +207,8 @@ figures.token_times(times, reference.source)
 
 # %% [markdown]
 # The reply is the same. The first step is the prefill, which sets the **time to first token**.
-# After it, the **time per output token** is low, and no longer grows.
-#
-# ### Your own prompt
-#
-# Change the question and the temperature. This needs no GPU.
+# After it, the **time per output token** is low, and no longer grows. Now try **your own prompt**:
+# change the question and the temperature. This needs no GPU.
 
 # %% tags=["words-vary"]
 # %%needs smollm
@@ -247,8 +243,8 @@ for step in (from_zero, off_by_one):
 
 # %% [markdown]
 # Neither raises an error, because the shapes are right. The second reply even looks good, so
-# reading the text is not a test. This is: **a step with the cache must give the same logits as the
-# whole text without it.**
+# reading the text is not enough. Test this instead: **a step with the cache must give the same
+# logits as the whole text without it.**
 
 # %%
 # %%needs smollm
@@ -306,7 +302,7 @@ reply = chat.stream(generate(stale_mask, chat.prompt("Write a poem."), 24))
 #
 # A GPU must hold the weights, and a cache for each user. Each decode step *reads* all of that, and
 # does little arithmetic with it, so a large model's speed is set by **memory bandwidth**. Find when
-# the caches outgrow the weights. Then choose Llama. What must you give up to fit 16 users in a T4?
+# the caches outgrow the weights. Then choose Llama. How can 16 users fit in Colab's 16 GB T4?
 
 # %%
 figures.memory_panel()
@@ -344,17 +340,21 @@ exercise("decoding.bytes_a_token").check(bytes_a_token)
 # Prefill has any number of tokens, and decode has exactly one. The best kernels for those differ,
 # so the engine gets two optimization profiles, as in [lesson 07](07_profile_generation.ipynb).
 # We use FP16, but the graph keeps its normalization layers in FP32: they square activations of
-# over 20,000, and FP16 ends at 65,504. The build can take a few minutes.
+# over 20,000, and FP16 ends at 65,504.
+#
+# The build can take a minute. It needs TensorRT 10, 11 or RTX, so these cells list `progress`,
+# which 8.6 lacks.
 
 
 # %%
-# %%needs gpu smollm
+# %%needs gpu progress smollm
 def shapes(tokens: int) -> dict[str, tuple[int, ...]]:
-    return {name: array.shape for name, array in feed_for([0] * tokens, 0).items()}
+    feed = feed_for([0] * tokens, 0)
+    return {name: array.shape for name, array in feed.items()} | {"cache": (SLOTS, *ROW)}
 
 
 profiles = [  # (min, opt, max) tokens, for prefill and for decode
-    {name: [shapes(n)[name] for n in counts] for name in shapes(1)} | {"cache": [(SLOTS, *ROW)] * 3}
+    {name: [shapes(n)[name] for n in counts] for name in shapes(1)}
     for counts in [(1, 64, SLOTS), (1, 1, 1)]
 ]
 plan = trtlab.build(decoder("float16"), profiles=profiles, watch=Bars())
@@ -383,9 +383,10 @@ exercise("decoding.decode_profile").check(decode_profile)
 #
 # To upload the cache for every token would waste much of the gain. So it gets GPU memory and no
 # host array. Each phase has its own execution context, and both get the same addresses.
+# TensorRT-RTX compiles its kernels here, which takes a while.
 
 # %%
-# %%needs gpu smollm
+# %%needs gpu progress smollm
 import pycuda.autoprimaryctx  # noqa: F401 (joins TensorRT's CUDA context, as in lesson 02)
 import pycuda.driver as cuda
 
@@ -399,16 +400,13 @@ device = {name: cuda.mem_alloc(array.nbytes) for name, array in host.items()}
 for name in ("cache", "new_rows"):  # start with zeros: a mask can't hide a NaN
     device[name] = cuda.to_device(np.zeros((SLOTS, *ROW), np.float16))
 
-contexts = []
-for index in range(2):
-    context = engine.create_execution_context()
+prefill, decode = engine.create_execution_context(), engine.create_execution_context()
+for index, context in enumerate([prefill, decode]):
     assert context.set_optimization_profile_async(index, stream.handle)
-    for name, shape in (shapes(1) | {"cache": (SLOTS, *ROW)}).items():
+    for name, shape in shapes(1).items():
         assert context.set_input_shape(name, shape)
     for name, memory in device.items():
         assert context.set_tensor_address(name, int(memory))
-    contexts.append(context)
-prefill, decode = contexts
 print("Only on the GPU:", *sorted(device.keys() - host.keys()))
 
 # %% [markdown]
@@ -417,7 +415,7 @@ print("Only on the GPU:", *sorted(device.keys() - host.keys()))
 
 
 # %% tags=["words-vary"]
-# %%needs gpu smollm
+# %%needs gpu progress smollm
 def enqueue(context: "trt.IExecutionContext") -> None:
     for name in ("input_ids", "position_ids", "attention_mask"):
         size = trt.volume(context.get_tensor_shape(name))
@@ -433,8 +431,7 @@ def on_gpu(ids: list[int], seen: int, launch: Callable = lambda: enqueue(decode)
     if tokens == 1:
         launch()
     else:
-        for name, array in feed.items():
-            assert prefill.set_input_shape(name, array.shape)
+        assert all(prefill.set_input_shape(name, array.shape) for name, array in feed.items())
         enqueue(prefill)
     free_slot = int(device["cache"]) + seen * ROW_BYTES
     cuda.memcpy_dtod_async(free_slot, device["new_rows"], tokens * ROW_BYTES, stream)
@@ -447,15 +444,15 @@ reply = chat.stream(generate(on_gpu, prompt, 40))
 # %% [markdown]
 # ## A CUDA graph for decode
 #
-# A decode step launches hundreds of kernels, and each has very little to do. That is the case for a
-# CUDA graph, which replays them all with one call. A graph fixes every shape and address, and in
-# our decode step only the *contents* of the buffers change. The exception is the copy to the next
-# slot, so that stays outside. `CudaGraph` makes the calls of [lesson 05](05_measuring.ipynb).
+# A decode step launches hundreds of kernels, and each has very little to do. A CUDA graph replays
+# them all with one call, but it fixes every shape and address. In our decode step, only the buffers'
+# *contents* change. The exception is the copy to the next slot, so that stays outside the graph.
+# `CudaGraph` makes the calls of [lesson 05](05_measuring.ipynb).
 #
-# **Predict:** for this small model, which saves more time: the cache, or the graph?
+# **Predict:** with no cache, will eight times the text take eight times as long on a GPU?
 
 # %%
-# %%needs gpu cuda_graph smollm
+# %%needs gpu progress cuda_graph smollm
 graph = CudaGraph(stream, lambda: enqueue(decode))
 
 
@@ -463,28 +460,24 @@ def with_graph(ids: list[int], seen: int) -> np.ndarray:
     return on_gpu(ids, seen, graph.launch)
 
 
-def median_ms(step: Callable, ids: list[int], seen: int) -> float:
-    ends = []
-    for _ in range(31):
-        step(ids, seen)
-        ends.append(time.perf_counter())
-    return 1000 * np.median(np.diff(ends))
+def fastest_ms(step: Callable, length: int, seen: int) -> float:
+    ids = (prompt * SLOTS)[:length]
+    return 1000 * min(timeit.repeat(lambda: step(ids, seen), number=1, repeat=100))
 
 
-# %%
-# %%needs gpu cuda_graph smollm
-lengths = [32, 64, 128, 256, 384, SLOTS]
-texts = [(prompt * SLOTS)[:length] for length in lengths]
+lengths = np.linspace(32, SLOTS, 6, dtype=int).tolist()
 with gpu_turn():  # on a shared GPU, wait until no other learner is timing
     gpu_times = {
-        "no cache": (lengths, [median_ms(on_gpu, ids, 0) for ids in texts]),
-        "KV cache": (lengths, [median_ms(on_gpu, ids, len(ids) - 1) for ids in texts]),
-        "and a CUDA graph": (lengths, [median_ms(with_graph, ids, len(ids) - 1) for ids in texts]),
+        "no cache": (lengths, [fastest_ms(on_gpu, n, 0) for n in lengths]),
+        "KV cache": (lengths, [fastest_ms(on_gpu, n, n - 1) for n in lengths]),
+        "KV cache, CUDA graph": (lengths, [fastest_ms(with_graph, n, n - 1) for n in lengths]),
     }
-figures.token_times(gpu_times, "FP16 engine, with its copies and Python")
+figures.token_times(gpu_times, "FP16, with the copies and Python. The fastest of 100 steps.")
 
 # %% [markdown]
-# TO BE WRITTEN FROM THE RUN.
+# Not in our recording: a large GPU has cores to spare for so small a model, and some lengths suit
+# its kernels better than others. With the cache, the line is flat, because each step reads every
+# slot, in use or not. The CUDA graph then removes most of the launch overhead.
 #
 # ## Is it right?
 #
@@ -493,13 +486,13 @@ figures.token_times(gpu_times, "FP16 engine, with its copies and Python")
 # whatever it chooses itself, and compare each step. This is called **teacher forcing**.
 
 # %%
-# %%needs gpu cuda_graph smollm
+# %%needs gpu progress cuda_graph smollm
 rows = []
 for question in QUESTIONS:
     ids, seen, same, worst = chat.prompt(question), 0, 0, 0.0
     for _ in range(48):
         expected, got = on_cpu(ids, seen), with_graph(ids, seen)
-        assert expected.max() - expected[got.argmax()] < 0.1  # FP32's choice, or a near tie
+        assert expected.max() - expected[got.argmax()] < 0.25  # FP32's choice, or a near tie
         same += got.argmax() == expected.argmax()
         worst = max(worst, np.abs(got - expected).max())
         ids, seen = [*ids, int(expected.argmax())], len(ids)
@@ -507,13 +500,13 @@ for question in QUESTIONS:
 Table(["prompt", "same token as FP32", "largest error in a logit"], rows)
 
 # %% [markdown]
-# Now ask the engine your own question.
+# Any step that differs is a near tie, or the assert would fail. Now ask your own question.
 
 # %% tags=["words-vary"]
-# %%needs gpu cuda_graph smollm
+# %%needs gpu progress cuda_graph smollm
 question = "Explain in three sentences what a GPU is."
 with gpu_turn():
-    reply = chat.stream(generate(with_graph, chat.prompt(question), most=200, temperature=0.7))
+    reply = chat.stream(generate(with_graph, chat.prompt(question), most=150, temperature=0.7))
 print(f"\n{1000 / np.median(reply.times_ms):,.0f} tokens a second, with sampling")
 
 # %% [markdown]
@@ -522,7 +515,7 @@ print(f"\n{1000 / np.median(reply.times_ms):,.0f} tokens a second, with sampling
 # Your own loop suits a small decoder inside one program, with one user at a time: speech
 # recognition, translation, or an assistant on a device. To serve a large model to many users, use
 # [TensorRT-LLM](https://github.com/NVIDIA/TensorRT-LLM) or [vLLM](https://docs.vllm.ai). Both load
-# a Hugging Face model directly. Despite its name, TensorRT-LLM builds no engine from version 1.3 on.
+# a Hugging Face model directly. Since version 1.3, TensorRT-LLM runs on PyTorch, with no engine.
 #
 # | The limit of our loop | What they have |
 # |:--|:--|

@@ -101,8 +101,8 @@ def test_tensorrt_parses_the_graph(weights):
 
 
 def test_a_text_that_outgrows_the_cache_is_refused(lesson):
-    with pytest.raises(ValueError, match="513 tokens, but the cache has only 512"):
-        lesson["feed_for"]([0] * 513, 512)
+    with pytest.raises(ValueError, match="256 tokens, but the cache has only 255"):
+        lesson["feed_for"]([0] * 256, 255)
 
 
 @pytest.mark.parametrize("temperature", [0.5, 1, 3])

@@ -16,6 +16,7 @@ QUESTIONS = (
     "What should I see on a weekend in Rome?",
 )
 """Five prompts whose greedy replies are at least 48 tokens long."""
+_LINE_LENGTH = 80
 _TEMPLATE = (
     "<|im_start|>system\nYou are a helpful AI assistant named SmolLM, trained by Hugging Face"
     "<|im_end|>\n<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n"
@@ -50,14 +51,18 @@ class Chat:
 
     def stream(self, tokens: Iterable[int]) -> Reply:
         """Print each token as soon as it is generated. The times leave out the printing."""
-        reply, printed = Reply([], []), 0
+        reply, printed, line = Reply([], []), 0, ""
         began = time.perf_counter()
         for token in tokens:
             reply.times_ms.append(1000 * (time.perf_counter() - began))
             reply.ids.append(token)
             # A token may end in the middle of a character, which must wait for the next token.
             text = self.text(reply.ids).rstrip("\N{REPLACEMENT CHARACTER}")
-            print(text[printed:], end="", flush=True)
+            piece = text[printed:]
+            if len(line) > _LINE_LENGTH and piece.startswith(" "):  # Jupyter would split a word
+                piece = f"\n{piece[1:]}"
+            print(piece, end="", flush=True)
+            line = (line + piece).rpartition("\n")[2]
             printed, began = len(text), time.perf_counter()
         print()
         return reply

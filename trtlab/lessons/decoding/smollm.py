@@ -22,6 +22,8 @@ ROW = (BLOCKS * 2 * KV_HEADS, HEAD_WIDTH)
 POSITIONS, ROPE_BASE, EPSILON = 8192, 100_000, 1e-5
 _MASKED = -30_000
 """Added to a hidden token's attention score. The sum still fits in FP16."""
+_HEADROOM = 16
+"""Divides the products that come before their norm. They reach 57,000, near FP16's limit."""
 
 
 def load_weights() -> dict[str, Array]:
@@ -67,15 +69,17 @@ class _Writer(Sketch):
 
     def linear(self, x: str, *weights: Array) -> str:
         """Multiply by several matrices in one product, whose results are side by side."""
-        return self.add("MatMul", x, np.vstack(weights).T.astype(self.dtype))
+        return self.add("Gemm", x, np.vstack(weights).astype(self.dtype), transB=1)
+
+    def root_mean_square(self, x: str) -> str:
+        """Add the divisor of an RMSNorm. `x` must be FP32, because the squares overflow FP16."""
+        mean = self.add("ReduceMean", self.add("Mul", x, x), axes=[1])
+        return self.add("Sqrt", self.add("Add", mean, np.array([[EPSILON]], np.float32)))
 
     def norm(self, x: str, gain: Array) -> str:
-        """Add an RMSNorm. It is always in FP32, because the squares overflow FP16."""
         x = self.cast(x, "float32")
-        mean = self.add("ReduceMean", self.add("Mul", x, x), axes=[1])
-        root = self.add("Sqrt", self.add("Add", mean, np.array([[EPSILON]], np.float32)))
-        scaled = self.add("Mul", self.add("Div", x, root), gain[None].astype(np.float32))
-        return self.cast(scaled, self.dtype)
+        normed = self.add("Div", x, self.root_mean_square(x))
+        return self.cast(self.add("Mul", normed, gain[None].astype(np.float32)), self.dtype)
 
     def rotate(self, x: str) -> str:
         """Add the rotary position embedding (RoPE) of a (tokens, heads, width) tensor."""
@@ -102,17 +106,25 @@ class _Writer(Sketch):
         # The queries of a group are treated as extra tokens, so no key or value is repeated.
         queries = by_head(self.cut(qk, 0, HEADS), 1, 3)
         scores = self.add("MatMul", queries, by_head(self.cut(rows, 0, KV_HEADS), 3, 1))
-        shares = self.add("Softmax", self.add("Add", scores, self.mask), axis=3)
+        scores = self.cast(self.add("Add", scores, self.mask), "float32")
+        shares = self.cast(self.add("Softmax", scores, axis=3), self.dtype)
         mixed = self.add("MatMul", shares, by_head(self.cut(rows, KV_HEADS, 2 * KV_HEADS), 1, 3))
         mixed = self.add("Transpose", mixed, perm=[0, 2, 1, 3])
         mixed = self.add("Reshape", mixed, _ints(-1, HEADS * HEAD_WIDTH))
         return self.linear(mixed, _regroup(o.T).T)
 
-    def feed_forward(self, x: str, gate: Array, up: Array, down: Array) -> str:
-        both = self.linear(x, gate, up)
-        gates, ups = self.cut(both, 0, len(gate)), self.cut(both, len(gate), 2 * len(gate))
+    def feed_forward(self, x: str, gain: Array, gate: Array, up: Array, down: Array) -> str:
+        """Add a block's second RMSNorm and its feed-forward layers.
+
+        The norm divides after the product, and not before, so it shares the activation's kernel.
+        """
+        both = self.cast(self.linear(x, np.vstack([gate, up]) * gain / _HEADROOM), "float32")
+        root = self.root_mean_square(self.cast(x, "float32"))
+        scale = self.add("Div", np.array([[_HEADROOM]], np.float32), root)
+        size = len(gate)
+        gates, ups = (self.add("Mul", self.cut(both, n, n + size), scale) for n in (0, size))
         silu = self.add("Mul", gates, self.add("Sigmoid", gates))
-        return self.linear(self.add("Mul", silu, ups), down)
+        return self.linear(self.cast(self.add("Mul", silu, ups), self.dtype), down)
 
 
 def decoder(dtype: str, weights: Mapping[str, Array] | None = None) -> onnx.ModelProto:
@@ -132,9 +144,8 @@ def decoder(dtype: str, weights: Mapping[str, Array] | None = None) -> onnx.Mode
         own = {n.split(".")[-2]: w.astype(np.float32) for n, w in weights.items() if prefix in n}
         normed = net.norm(x, own["input_layernorm"])
         x = net.add("Add", x, net.attend(normed, block, *(own[f"{n}_proj"] for n in "qkvo")))
-        normed = net.norm(x, own["post_attention_layernorm"])
-        matrices = (own[f"{n}_proj"] for n in ("gate", "up", "down"))
-        x = net.add("Add", x, net.feed_forward(normed, *matrices))
+        names = "post_attention_layernorm", "gate_proj", "up_proj", "down_proj"
+        x = net.add("Add", x, net.feed_forward(x, *(own[name] for name in names)))
     last = net.norm(net.cut(x, -1, 2**31 - 1, axis=0), weights["model.norm.weight"])
     net.cast(net.add("Gemm", last, "embeddings", transB=1), "float32", name="logits")
     net.add("Concat", *net.new_rows, axis=1, name="new_rows")
