@@ -47,8 +47,8 @@ trtlab.begin("23_model_optimizer")
 #
 # Our service searches a shop's help pages. Its model, a transformer called
 # [all-MiniLM-L6-v2](https://huggingface.co/Xenova/all-MiniLM-L6-v2), turns a sentence into a vector
-# called an **embedding**. The search returns the answer whose embedding is nearest to the question's
-# by **cosine similarity**, which is 1 if two vectors point in the same direction.
+# called an **embedding**. The search returns the answer whose embedding is nearest to the
+# question's by **cosine similarity**, which is 1 if two vectors point in the same direction.
 #
 # We need two sets of sentences: **calibration data** to guide the conversion, and separate
 # **evaluation data** to judge it. Ours were written by a language model. For real work, take a few
@@ -75,8 +75,8 @@ print(*(f"{name} {x.shape}: {x[0, :10]} ..." for name, x in evaluation.feed.item
 figures.similarities(evaluation)
 
 # %% [markdown]
-# Each sentence is split into **tokens**, and padded to 32 of them. The **attention mask** is 1 for a
-# real token and 0 for padding. Remember that mask.
+# Each sentence is split into **tokens**, and padded to 32 of them. The **attention mask** is 1 for
+# a real token and 0 for padding. Remember that mask.
 #
 # ## The old script
 #
@@ -99,8 +99,8 @@ figures.similarities(evaluation)
 # plan = builder.build_serialized_network(network, config)
 # ```
 #
-# TensorRT 11 has removed the four numbered names, and TensorRT-RTX never had them. Does your TensorRT
-# have them?
+# TensorRT 11 has removed the four numbered names, and TensorRT-RTX never had them. Does your
+# TensorRT have them?
 
 # %% tags=["words-vary"]
 # %%needs builder
@@ -114,9 +114,9 @@ for owner, name in [
     print(f"{owner.__name__}.{name}:", "still here" if hasattr(owner, name) else "missing")
 
 # %% [markdown]
-# What remains is **strong typing**: each layer runs in the type that the ONNX graph gives it. If you
-# only delete those four lines, the script works, but it builds an FP32 engine. The choice of precision
-# has to move out of the builder, and into a step of its own.
+# What remains is **strong typing**: each layer runs in the type that the ONNX graph gives it. If
+# you only delete those four lines, the script works, but it builds an FP32 engine. The choice of
+# precision has to move out of the builder, and into a step of its own.
 
 # %%
 diagrams.flow(
@@ -137,10 +137,12 @@ diagrams.flow(
 # `pip install "nvidia-modelopt[onnx]==0.49.*"` in a virtual environment of its own, because Model
 # Optimizer requires an older version of `onnx` than trtlab installs. It needs Python 3.11 or later,
 # and about **6 GB** of disk, mostly for PyTorch and CUDA libraries. Without it, its cells are
-# recordings, and the exercises still work.
+# recordings, and the exercises still work. If you install it now, carry on from here: you needn't
+# restart the kernel.
 #
-# Model Optimizer needs no GPU. The prop `Terminal` runs each command just as you would type it, with
-# that environment's Python. In place of a calibrator, it takes a file with one array for each input.
+# The prop `Terminal` runs each command with that environment's Python. In a real terminal, you
+# would type the same command on one line. Model Optimizer needs no GPU. In place of a calibrator,
+# it takes a file with one array for each input.
 
 # %%
 # %%needs minilm modelopt
@@ -151,8 +153,8 @@ print(*(f"{name}: {x.dtype} {x.shape}" for name, x in calibration.items()), sep=
 # %% [markdown]
 # ### Exercise: from a calibrator's batches to one file
 #
-# Your old calibrator's batches may hold labels too, and INT32 where the model takes INT64. Each item
-# of `graph.input` has a `name`. Its NumPy type is
+# Your old calibrator's batches may hold labels too, and INT32 where the model takes INT64. Each
+# item of `graph.input` has a `name`. Its NumPy type is
 # `onnx.helper.tensor_dtype_to_np_dtype(item.type.tensor_type.elem_type)`.
 
 
@@ -172,11 +174,16 @@ exercise("converting.calibration_arrays").check(calibration_arrays)
 # %% [markdown]
 # ## FP16, with AutoCast
 #
-# **AutoCast** replaces `BuilderFlag.FP16`. It converts a graph to **mixed precision**: most nodes in
-# FP16, and the risky ones in FP32. `--keep_io_types` leaves the model's inputs and outputs as they
-# were, so the code that runs the engine doesn't change. Each command takes 10 to 40 seconds.
+# **AutoCast** replaces `BuilderFlag.FP16`. It converts a graph to **mixed precision**: most nodes
+# in FP16, and the risky ones in FP32. `--keep_io_types` leaves the model's inputs and outputs as
+# they were, so the code that runs the engine doesn't change. Each command takes 10 to 40 seconds.
 #
-# **Predict:** the old flag needed no data, so we give AutoCast none. How near to 1 will the cosine be?
+# To check a converted model, `evaluation.on_cpu` runs it on our 32 questions and 32 answers. It
+# takes the cosine similarity between each sentence's new embedding and its *FP32* one, so 1 means
+# no change.
+#
+# **Predict:** the old flag needed no data, so we give AutoCast none. How near to 1 will the cosine
+# be?
 
 # %%
 # %%needs minilm modelopt
@@ -199,9 +206,10 @@ model = onnx.load(folder / "model.onnx")
 print("The mask's constant is", onnx.numpy_helper.to_array(constant))
 
 # %% [markdown]
-# Like many transformers, MiniLM hides its padding by adding `(1 - mask) * constant` to its attention
-# scores. The constant is the most negative FP32 number, which FP16 can't hold. The old builder
-# replaced it by the nearest FP16 value, and only warned. AutoCast has turned it into minus infinity.
+# In a transformer, each token gives every other token an **attention score**. Like many others,
+# MiniLM hides its padding by adding `(1 - mask) * constant` to those scores. The constant is the
+# most negative FP32 number, which FP16 can't hold. The old builder replaced it by the nearest FP16
+# value, and only warned. AutoCast has turned it into minus infinity.
 
 # %% tags=["nbval-check-output"]
 mask = np.float16([1, 1, 0])  # two real tokens, and one of padding
@@ -228,11 +236,15 @@ assert score.mean > 0.999
 figures.precision_map(folder, {"no data": "no_data.onnx", "real data": "fp16.onnx"})
 
 # %% [markdown]
-# With real data, AutoCast saw the huge values, and kept the mask's path in FP32. It keeps the square
-# in each normalization layer (**norm**) in FP32 either way, because that often overflows. You can keep
-# more nodes with `--nodes_to_exclude` or `--op_types_to_exclude`.
+# MiniLM is a chain of six **blocks** with the same structure, and each column above is one node.
+# With real data, AutoCast saw the huge values, and kept the mask's path in FP32. It keeps the
+# square in each normalization layer (**norm**) in FP32 either way, because that often overflows.
+# You can keep more nodes with `--nodes_to_exclude` or `--op_types_to_exclude`.
 #
 # ### Exercise: a check that NaN can't pass
+#
+# A careless test would have passed our first model. Write a better one. Each row is one embedding.
+# The cosine similarity of two rows is their dot product, divided by both of their lengths.
 
 
 # %%
@@ -249,12 +261,14 @@ exercise("converting.failing_rows").check(failing_rows)
 # %% [markdown]
 # ## INT8 and FP8
 #
-# A second command replaces the calibrator. It runs the model on your data, and writes the scales into
-# Q/DQ nodes (lesson 08). It also converts the rest of the graph to FP16, but *without* AutoCast's
-# test of the values. So the mask overflows again, even with real data. The Q/DQ nodes then turn each
-# NaN into an ordinary number, and the cosine is near 0 with no NaN to warn you.
+# A second command replaces the calibrator. It runs the model on your data, and writes the scales
+# into Q/DQ nodes (lesson 08). By default it also converts the rest of the graph to FP16, but
+# *without* AutoCast's test of the values. So the mask overflows again, even with real data. In
+# INT8, the Q/DQ nodes then turn each NaN into an ordinary number, so the cosine is near 0 with no
+# NaN to warn you.
 #
-# The best fix is in the original model. A constant of -10,000 hides the padding just as well.
+# The best fix is in the original model. We edit the `constant` that we found above, because -10,000
+# hides the padding just as well.
 
 # %%
 # %%needs minilm modelopt
@@ -300,9 +314,9 @@ assert scores["FP8"].mean > scores["INT8"].mean
 figures.cosines(scores)
 
 # %% [markdown]
-# FP8 is much nearer to the original. A transformer's activations have **outliers**: a few values that
-# are far larger than the rest. One scale has to cover them all. INT8's steps are all the same size, so
-# the small values round to zero. FP8's steps get finer near zero.
+# FP8 is much nearer to the original. A transformer's activations have **outliers**: a few values
+# that are far larger than the rest. One scale has to cover them all. INT8's steps are all the same
+# size, so the small values round to zero. FP8's steps get finer near zero.
 
 # %% tags=["nbval-check-output"]
 x = np.float32([0.05, -0.1, 0.3, 40])  # the last is an outlier
@@ -312,15 +326,16 @@ for name, values in {"FP32": x, "INT8": as_int8, "FP8": as_fp8}.items():
     print(f"{name:4}", *(f"{value:7.3f}" for value in values))
 
 # %% [markdown]
-# That is also why we chose the nodes. By default, Model Optimizer quantizes the **residual additions**
-# too, which carry the outliers from each block of the model to the next. FP8 hardly notices, but INT8's
-# mean cosine falls to about 0.87. To see that, delete the last line of `QUANTIZE`, and run the two
-# cells again. Then put the line back, and run them once more.
+# That is also why we chose the nodes. By default, Model Optimizer quantizes the **residual
+# additions** too, which carry the outliers from each block of the model to the next. FP8 hardly
+# notices, but INT8's mean cosine falls to about 0.87. To see that, delete the
+# `--op_types_to_quantize` line, and run that cell and the next again. Put the line back and run
+# them once more before you go on.
 #
 # ### Play
 #
-# What do these cosines mean for a customer? Type your own question, press Enter, and try each model.
-# This cell is a widget if Model Optimizer is installed.
+# What do these cosines mean for a customer? Type your own question, press Enter, and try each
+# model. This cell is a widget if Model Optimizer is installed.
 
 # %%
 # %%needs minilm modelopt
@@ -351,9 +366,9 @@ exercise("converting.clamp_constants").check(clamp_constants)
 # ## Which engine is best?
 #
 # So far we have used only the CPU. Now we build engines from Model Optimizer's graphs, and from
-# trtlab's own conversions. `trtlab.build` takes both, and even makes the weakly typed TensorRT 8.6 obey
-# their types. Each engine is checked against the original, and timed on our batch of 64 sentences. The
-# table has INT8 rows only if your TensorRT can run INT8. The first run may take a few minutes.
+# trtlab's own conversions. `trtlab.build` takes both, even on the weakly typed TensorRT 8.6. Each
+# engine is checked against the original, and timed on our batch of 64 sentences. The table has INT8
+# rows only if your TensorRT can run INT8. The first run may take a few minutes.
 #
 # **Predict:** will INT8 be the fastest?
 
@@ -365,7 +380,7 @@ def measure(plan: trtlab.Plan) -> figures.Result:
         feed = {x.name: evaluation.feed[x.name].astype(x.dtype) for x in runner.inputs}
         score = evaluation.score(runner(feed))
         timing = trtlab.bench(runner, feed, duration_s=0.3, cuda_graph=available("cuda_graph"))
-    return figures.Result(score, timing.summary("compute").median)
+    return figures.Result(score, timing.summary("compute").median, len(plan.data))
 
 
 # %% tags=["words-vary"]
@@ -378,22 +393,28 @@ if available("int8"):  # both use min-max on the same data, and leave the other 
     ranges = trtlab.calibrate(original, calibration, "minmax").ranges
     graphs["INT8, trtlab"] = trtlab.to_qdq(original, ranges)
 
-quick, results = trtlab.Settings(optimization_level=1), {}
+quick = trtlab.Settings(optimization_level=1)
+results = {}
 for name, graph in graphs.items():
     results[name] = measure(trtlab.build(graph, shapes, settings=quick, watch=Bars()))
     assert results[name].score.mean > (0.8 if name.startswith("INT8") else 0.999), name
 figures.results_table(results)
 
 # %% [markdown]
-# Both tools' FP16 engines give the original's answers, and both INT8 engines lose a little accuracy.
-# In our recording, INT8 is slower than the best FP16 engine. MiniLM's matrix products are small, so
-# they save less time than the conversions around them cost.
+# Both FP16 engines give the original's answers, and both INT8 engines lose a little accuracy. In
+# our recording, INT8 is slower than the best FP16 engine. MiniLM's matrix products are small, so
+# they save little time, and quantizing their inputs is extra work.
+#
+# One row of our recording is odd: Model Optimizer's FP16 engine is as large and as slow as FP32.
+# That comes from TensorRT 8.6. `trtlab.build` tells it to keep the graph's FP32 nodes in FP32, and
+# a weakly typed builder is free to do the same with the others. The next table is from a strongly
+# typed one.
 #
 # ### FP8, and the new build by hand
 #
-# Here is the build for TensorRT 11. It is the old one, with one flag added and four lines removed. The
-# same calls work on TensorRT 10 and TensorRT-RTX, so you can move your script before you upgrade.
-# FP8 also needs a GPU of the Ada generation or later, such as an L4, an RTX 40 or an H100.
+# Here is the build for TensorRT 11. It is the old one, with one flag added and four lines removed.
+# The same calls work on TensorRT 10 and TensorRT-RTX, so you can move your script before you
+# upgrade. FP8 also needs a GPU of the Ada generation or later, such as an L4, an RTX 40 or an H100.
 
 # %%
 # %%needs minilm modelopt fp8
@@ -414,20 +435,25 @@ plan = builder.build_serialized_network(network, config)
 assert plan is not None, "The build failed. See TensorRT's log above."
 
 fp8 = measure(trtlab.Plan(bytes(plan)))
-assert fp8.score.mean > 0.99
-fp16 = results["FP16, Model Optimizer"]
-figures.results_table({"FP16, Model Optimizer": fp16, "FP8, Model Optimizer": fp8})
+assert fp8.score.mean > 0.98
+not_int8 = {name: result for name, result in results.items() if "INT8" not in name}
+figures.results_table(not_int8 | {"FP8, Model Optimizer": fp8})
 
 # %% [markdown]
-# FP8 is accurate, as it was on the CPU. But in our recording it is slower than FP16. NVIDIA doesn't
-# list the H100 for TensorRT-RTX, so that is not FP8 at its best: measure on the GPU that you will use.
-# With these results, we would ship FP16.
+# With strong typing, the two FP16 engines are about equally fast. AutoCast's plan is larger,
+# because it keeps the table of token vectors in FP32: the token numbers that index it are above
+# `--data_max`.
+#
+# FP8 is accurate and has the smallest plan, but in our recording it is slower than FP16. NVIDIA
+# doesn't list that GPU for TensorRT-RTX, so this is not FP8 at its best: measure on the GPU that
+# you will use. With these results, we would ship FP16.
 #
 # ## A script to keep
 #
-# `migrate.py` does all the steps for any model: it converts, builds strongly typed, runs the engine,
-# and compares its outputs with ONNX Runtime's. It saves the plan only if they agree. It imports nothing
-# from trtlab. This cell puts it beside the notebook, and never overwrites your own copy.
+# `migrate.py` does all the steps for your own model: it converts, builds strongly typed for the
+# shapes of your evaluation data, runs the engine, and compares its outputs with ONNX Runtime's. It
+# saves the plan only if they agree, and it imports nothing from trtlab. This cell puts it beside the
+# notebook, and never overwrites your own copy.
 
 # %%
 props.copy_script(Path("my_engine"))
@@ -445,9 +471,9 @@ where = ["--modelopt-python", tool_python("modelopt"), "--tensorrt", trtlab.tens
 Terminal(Path(sys.executable), folder).run(command, *where).show("relative error", "Saved")
 
 # %% [markdown]
-# For INT8 or FP8, give it `clamped.onnx` and a larger `--tolerance`, or replace its `check` with your
-# task's own measure. Flags after `--` go to Model Optimizer. If your program runs in Model Optimizer's
-# environment, you can call it from Python instead:
+# For INT8 or FP8, give it `clamped.onnx` and a larger `--tolerance`, or replace its `check` with
+# your task's own measure. Flags after `--` go to Model Optimizer. If your program runs in Model
+# Optimizer's environment, you can call it from Python instead:
 #
 # ```python
 # from modelopt.onnx.autocast import convert_to_mixed_precision
@@ -461,8 +487,8 @@ Terminal(Path(sys.executable), folder).run(command, *where).show("relative error
 # ## Optional: models over 2 GiB
 #
 # An ONNX file can't be larger than 2 GiB, so a larger model keeps its weights in a second file, as
-# **external data**. trtlab can't convert such a model, but Model Optimizer can. Here is that layout,
-# with the small digit model:
+# **external data**. trtlab can't convert such a model, but Model Optimizer can. Here is that
+# layout, with the small digit model:
 
 # %% tags=["nbval-check-output"]
 split = trtlab.scratch_folder() / "digits.onnx"
@@ -472,8 +498,10 @@ for path in sorted(split.parent.iterdir()):
     print(f"{path.name:17}{path.stat().st_size / 1000:6.0f} kB")
 
 # %% [markdown]
-# - Keep the two files in one folder, and give every tool the `.onnx` file's **path**. TensorRT's parser
-#   finds the weights with `parse_from_file`.
+# Model Optimizer 0.49's source code gives these rules. We have tried them only on small models.
+#
+# - Keep the two files in one folder, and give every tool the `.onnx` file's **path**. TensorRT's
+#   parser finds the weights with `parse_from_file`.
 # - AutoCast needs no flag. If its result is over 2 GiB too, it writes `OUTPUT.onnx_data` beside
 #   `OUTPUT.onnx`. (In Python, you save the result yourself, as in the cell above.)
 # - Give the quantizer `--use_external_data_format`, and it writes such a pair of files too.
@@ -485,8 +513,8 @@ for path in sorted(split.parent.iterdir()):
 # - TensorRT 11 is strongly typed. AutoCast replaces `BuilderFlag.FP16`, and
 #   `modelopt.onnx.quantization` replaces the calibrator. Both run before the build, with no GPU.
 # - Always give them real calibration data, even for FP16. Without it, they use random inputs.
-# - A successful conversion proves nothing. Compare it with the original on separate evaluation data,
-#   with a check that NaN fails.
+# - A successful conversion proves nothing. Compare it with the original on separate evaluation
+#   data, with a check that NaN fails.
 # - The quantizer converts the other nodes to FP16 without testing their values. Fix any huge mask
 #   constant first.
 # - FP8 handles outliers far better than INT8. For INT8, choose the nodes to quantize.

@@ -134,15 +134,16 @@ def search_panel(folder: Path, files: Mapping[str, str]) -> Panel:
 
 @dataclass(frozen=True)
 class Result:
-    """An engine's accuracy, and its median time for one batch."""
+    """An engine's accuracy, its median time for one batch, and its plan's size."""
 
     score: Score
     ms: float
+    plan_bytes: int
 
 
 def results_table(results: Mapping[str, Result]) -> Table:
-    """Return a table of each engine's accuracy and time."""
-    header = "Engine", "Mean cosine", "Lowest", "Same answer", "GPU compute (ms)"
+    """Return a table of each engine's accuracy, time and size."""
+    header = "Engine", "Mean cosine", "Lowest", "Same answer", "GPU compute (ms)", "Plan (MiB)"
     rows = [
         (
             name,
@@ -150,6 +151,7 @@ def results_table(results: Mapping[str, Result]) -> Table:
             f"{result.score.cosines.min():.4f}",
             f"{result.score.same_answers} of {len(ANSWERS)}",
             f"{result.ms:.3f}",
+            f"{result.plan_bytes / 2**20:.0f}",
         )
         for name, result in results.items()
     ]
