@@ -3,8 +3,8 @@
 #
 # Your engine is efficient at batch 32, but your callers send one sentence each. So you put it in
 # NVIDIA's Triton Inference Server, which can gather their requests into batches. The first request
-# fails with `unexpected shape for input`. You fix that, set `max_batch_size: 32`, and the service
-# is no faster than before.
+# fails with `unexpected shape for input`. You fix that, and the service works. But although you
+# set `max_batch_size: 32`, it is no faster than before.
 #
 # **In 30 minutes you will:**
 #
@@ -91,6 +91,9 @@ diagrams.flow(
 #       model.onnx      the model's files; we add model.plan later
 #       model.py
 # ```
+#
+# The next cells make that folder, and save the model in it. They also run 32 customers' questions
+# in ONNX Runtime, so that we can check the server's replies.
 
 # %%
 download("minilm")
@@ -164,8 +167,9 @@ print("Wrote model.py")
 # ## Write config.pbtxt, and break it
 #
 # The **model configuration** is in protobuf's text format. Here is a natural first attempt. It
-# copies the model's shapes, with -1 for the dynamic batch axis. The `instance_group` asks for one
-# copy of the model. `KIND_CPU` means only that Triton doesn't choose a GPU for it: our code does.
+# copies the model's shapes, with -1 for the dynamic batch axis. (The 32 in `dims` counts tokens.
+# The one in `max_batch_size` counts sentences.) The `instance_group` asks for one copy of the
+# model. `KIND_CPU` means only that Triton doesn't choose a GPU for it: our code does.
 
 # %% tags=["nbval-check-output"]
 FIRST_TRY = """
@@ -192,7 +196,8 @@ def serve(config: str) -> Server:
 # ```
 #
 # By default, Triton listens on *every* network interface, and asks for no password. With these
-# flags, only programs on this machine can reach it. Our server also stops when this kernel does.
+# flags, only programs on this machine can reach it, though other users' programs count too. Our
+# server stops when this kernel does.
 #
 # A client needs no special library. A request is JSON that gives each input's name, type, shape and
 # values.
@@ -231,11 +236,11 @@ with trtlab.expect_error(RuntimeError):
 # The model loaded with no complaint, but its input has *three* axes. When `max_batch_size` is above
 # 0, Triton adds the batch axis itself, so **`dims` must leave it out**.
 #
-# | `max_batch_size` | `dims` | A request's shape | Can Triton make batches? |
+# | `max_batch_size` | `dims` | A request's shape | Result |
 # |:--|:--|:--|:--|
-# | 32 | `[-1, 32]` | `[1 to 32, any, 32]` | (our mistake) |
-# | 32 | `[32]` | `[1 to 32, 32]` | yes |
-# | 0 | `[-1, 32]` | `[any, 32]` | no |
+# | 32 | `[-1, 32]` | 1 to 32 rows × any size × 32 tokens | our mistake: one axis too many |
+# | 32 | `[32]` | 1 to 32 rows × 32 tokens | Triton can make batches |
+# | 0 | `[-1, 32]` | any number of rows × 32 tokens | it works, but Triton can't make batches |
 #
 # The error message suggests the last row. That removes the error, but also the batching that we
 # came for. Use the middle row, and try a real search. You can change the question.
@@ -298,7 +303,8 @@ charts.bars("The engine alone, with no server", times, "GPU compute (ms)")
 #
 # Now 32 threads act as 32 clients, and send 320 requests of one sentence each. Triton counts the
 # batches that it runs, and reports them at its **statistics endpoint**. We try our configuration,
-# and then the same with one more line.
+# and then the same with one more line. (With no GPU, the caption above the chart still names the
+# installed TensorRT. The footer below it says what really ran the model.)
 #
 # **Predict:** our configuration says `max_batch_size: 32`. How large will its batches be?
 
@@ -380,26 +386,28 @@ print(f"32 clients, a delay of 0: {rates[0]:,.0f}, or {rates[0] / rates[None]:.1
 figures.against_delay(loads)
 
 # %% [markdown]
-# Each cross is a result with no batcher. On a GPU, you should see three things:
+# The crosses at "off" are the results with no batcher. On a GPU, you should see three things:
 #
 # - **The large gain comes from turning the batcher on.** With 32 clients, it needs no delay at all:
 #   requests pile up while the model is busy. The p99 latency *falls* too, because a request no
 #   longer waits for 31 other runs.
-# - **With 32 clients, a long delay does no harm.** They fill a batch, and a full batch doesn't
-#   wait. Don't expect a steady rise, though: in our recording, 0.5 ms is worse than 0.
-# - **With fewer clients, a long delay does.** Eight can never fill a batch of 32. They are all
-#   waiting for their replies, while the batcher waits for requests that can't come.
+# - **With 32 clients, a long delay adds little waiting.** They soon fill a batch, and a full batch
+#   runs at once. Don't expect a steady rise, though. In our recording, 0.5 ms is too short to fill
+#   a batch, and is worse than 0.
+# - **With fewer clients, a long delay is harmful.** Eight can never fill a batch of 32. They are
+#   all waiting for their replies, while the batcher waits for requests that can't come.
 #
 # On a CPU, the gain is small and the lines are noisy. One sentence already keeps a few cores busy,
 # so a batch saves little. The widget below has a GPU's results too.
 #
 # So start with a delay of 0. Raise it only while the throughput rises and the p99 latency stays
-# within your budget, and test at your *quietest* traffic as well as your busiest. Our tests last
-# under a second, so their p99 is rough. Measure a real service for minutes.
+# within your budget, and test at your *quietest* traffic as well as your busiest. Our tests are
+# very short, so one point can be far off. Measure a real service for minutes.
 #
 # ## Play
 #
 # The widget shows one load test at a time. Its right side splits a request's latency into stages.
+# If your own run used a CPU, choose "recorded on a GPU" for these questions.
 #
 # 1. With 32 clients and no batcher, where does a request spend its time?
 # 2. Set 8 clients and 0 ms. Why is the mean batch size about 4, and not 8?

@@ -93,14 +93,15 @@ def _one_load(load: Load, baseline: Load, source: str) -> Picture:
         figure.suptitle(summary, x=0.02, ha="left", size=10.5, weight="bold")
         _draw_batches(left, dict(enumerate(load.batches, 1)), len(load.batches))
         left.set_title(f"mean batch size: {load.mean_batch:.1f}", weight="normal", size=9.5)
-        for row, shown in enumerate([baseline] if load is baseline else [baseline, load]):
+        rows = {"no batcher": baseline} | ({} if load is baseline else {"batcher": load})
+        for row, shown in enumerate(rows.values()):
             rest_ms = max(0.0, shown.mean_ms - shown.queue_ms - shown.backend_ms)
             start, parts = 0.0, (shown.queue_ms, shown.backend_ms, rest_ms)
             for (stage, colour), ms in zip(_STAGES.items(), parts, strict=True):
                 right.barh(row, ms, 0.6, start, color=colour, label=None if row else stage)
                 start += ms
             right.annotate(f" {number(start)}", (start, row), va="center")
-        right.set_yticks([0, 1], ["no batcher", "" if load is baseline else "batcher"])
+        right.set_yticks(range(len(rows)), list(rows))
         right.set(ylim=(1.5, -0.5), xlabel="a request's mean latency (ms)")
         right.set_xlim(0, 1.15 * max(load.mean_ms, baseline.mean_ms))
         place = {"loc": "lower right", "bbox_to_anchor": (1.03, 1), "columnspacing": 0.8}
