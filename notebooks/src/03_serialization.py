@@ -141,16 +141,17 @@ print("largest difference between the two processes:", np.abs(here - there).max(
 def timed_build(cached: bytes) -> tuple[float, bytes]:
     config = parsed.builder.create_builder_config()
     config.builder_optimization_level = 1
-    cache = config.create_timing_cache(cached)
-    config.set_timing_cache(cache, ignore_mismatch=False)
-    began = time.perf_counter()
-    assert parsed.builder.build_serialized_network(parsed.network, config) is not None
-    return time.perf_counter() - began, bytes(cache.serialize())
+    with listening() as log:  # collects TensorRT's remarks about the cache, instead of printing
+        cache = config.create_timing_cache(cached)
+        config.set_timing_cache(cache, ignore_mismatch=False)
+        began = time.perf_counter()
+        built = parsed.builder.build_serialized_network(parsed.network, config)
+        assert built is not None, f"The build failed.{log.quote()}"
+        return time.perf_counter() - began, bytes(cache.serialize())
 
 
-with listening():  # keeps TensorRT's remarks about the cache off the page
-    cold_s, cached = timed_build(b"")
-    warm_s, _ = timed_build(cached)
+cold_s, cached = timed_build(b"")
+warm_s, _ = timed_build(cached)
 charts.bars("Building twice", {"empty cache": cold_s, "filled cache": warm_s}, "seconds")
 
 # %% [markdown]
