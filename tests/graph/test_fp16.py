@@ -184,6 +184,15 @@ def test_samples_find_an_overflow_in_the_last_of_them(text_model):
     assert error(half, model, x) < 0.001
 
 
+@pytest.mark.filterwarnings("ignore:Too few samples")
+@pytest.mark.parametrize("large", [0, 77, 123, 199])
+def test_an_overflow_that_the_outputs_hide_is_found_in_any_sample(text_model, large):
+    model = text_model(ROW + "{ a = Relu(x) square = Mul(a, a) t = Tanh(square) y = Neg(t) }")
+    x = np.random.default_rng(0).uniform(0, 1, (200, 8)).astype(F)
+    x[large] = 300
+    assert set(kept_in_fp32(trtlab.to_fp16(model, samples=x))) == {"square", "t"}
+
+
 @pytest.mark.parametrize("length", [2, 60])
 def test_samples_find_a_cancellation_and_nothing_else(text_model, length):
     chain = " ".join(f"t{n + 1} = Neg(t{n})" for n in range(length))

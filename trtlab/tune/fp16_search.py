@@ -21,9 +21,11 @@ _OVERFLOW = f"values over {FP16_MAX / HEADROOM:,.0f}, too near FP16's limit or p
 _SENSITIVE = "among the layers most sensitive to rounding"
 
 
-def overflows(converter: Fp16Converter, samples: Samples | list[Feed]) -> Kept:
+def overflows(
+    converter: Fp16Converter, samples: Samples | list[Feed], headroom: float = HEADROOM
+) -> Kept:
     """Run the model in FP32, and return the nodes that write or read values too large for FP16."""
-    limit, large = FP16_MAX / HEADROOM, set()
+    limit, large = FP16_MAX / headroom, set()
     for name, values in stream_activations(converter.in_fp32(), samples) if samples else ():
         if not peak(values) <= limit and peak(values[np.isfinite(values)]) > limit:
             large.add(name)

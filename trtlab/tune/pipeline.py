@@ -264,15 +264,29 @@ class Pipeline:
     ) -> Row:
         """Choose the layers to keep in float using some samples, and check on the others.
 
-        If only that last check fails, the layers are chosen again using all the samples.
+        If only that last check fails, or an FP16 node overflows on those other samples, the layers
+        are chosen again using all the samples.
         """
         assert self.guide
-        if self._search(row, *prepare(self.guide), self.held_out) and row.verdict.missed:
+        passed = self._search(row, *prepare(self.guide), self.held_out)
+        if passed and (row.verdict.missed or self._overflows_when_held_out(row)):
             assert self.samples
             first, start = replace(row), self.samples.guiding
             self._search(row, *prepare(self._evaluator(start, start + self.samples.count)), None)
-            return first if row.verdict.missed else row
+            return first if row.verdict.missed and first.verdict.missed else row
         return row
+
+    def _overflows_when_held_out(self, row: Row) -> bool:
+        """Return whether a node that may be FP16 exceeds FP16's range on the held-out samples.
+
+        Correct outputs don't rule that out. One engine may compute those nodes in a fused FP32
+        kernel, where another engine of the same graph overflows.
+        """
+        if self.held_out is None or row.graph is None or FP16 not in precisions_in(row.graph):
+            return False
+        converter = self._fp16_converter
+        large = overflows(converter, self.held_out.samples, headroom=1)
+        return not large.keys().isdisjoint(converter.convertible)
 
     # The conversions
 
