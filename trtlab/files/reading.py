@@ -111,7 +111,8 @@ def decode_text(data: bytes, name: str, wanted: str, unicode_only: bool = False)
     if (kind := identify(data.rstrip(b"\0"))) not in (Kind.TEXT, Kind.CACHE):
         raise FileError(f"{name} is {kind}, not {wanted}.")
     decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
-    if unicode_only and not str(decoded.original_encoding).startswith("utf"):
+    is_unicode = str(decoded.original_encoding).startswith("utf")
+    if decoded.contains_replacement_characters or (unicode_only and not is_unicode):
         raise FileError(f"{name} is not UTF-8 text. If it is {wanted}, save it as UTF-8.")
     return (decoded.unicode_markup or "").rstrip("\0")
 
