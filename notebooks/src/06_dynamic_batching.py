@@ -389,7 +389,7 @@ for limit in (1, 1024, None):
 # In an inference server such as NVIDIA's Triton, **dynamic batching** means something else. The
 # server holds single requests for a moment, and then runs them as one batch. Here is a simulated
 # queue that uses the latencies measured above. Requests arrive three times as fast as the engine
-# can serve them at batch 1.
+# can serve them at batch 1. ([Lesson 25](25_triton.ipynb) measures a real server.)
 
 # %%
 points = runs["fp32"].points
