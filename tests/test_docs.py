@@ -49,15 +49,16 @@ def test_the_sample_of_trtlab_build_makes_a_plan(cli, text_model, saved, tmp_pat
     assert "32x3x224x224" in cli("inspect", tmp_path / "model.plan").out
 
 
-def test_the_sample_of_a_report_on_images_writes_its_page(cli, text_model, saved, tmp_path, digits):
+def test_the_sample_of_a_report_on_images_writes_its_page(cli, text_model, saved, tmp_path):
     body = "{ m = GlobalAveragePool(image) f = Flatten(m) y = MatMul(f, w) }"
     weights = np.random.default_rng(0).normal(size=(3, 10)).astype("f")
     model = text_model("(float[N,3,224,224] image) => (float[N,10] y)" + body, w=weights)
     saved(model, "resnet18.onnx")
     (tmp_path / "photos").mkdir()
-    for index, image in enumerate(digits.images[:20, 0]):
-        Image.fromarray((image * 255).astype("u1")).save(tmp_path / "photos" / f"{index}.png")
-    rows = (f"{index}.png,{label}\n" for index, label in enumerate(digits.labels[:20]))
+    # The outputs must differ widely between images, or even an FP32 engine's rounding is too much.
+    for index, colour in enumerate(np.random.default_rng(1).integers(0, 256, (20, 3)).tolist()):
+        Image.new("RGB", (28, 28), tuple(colour)).save(tmp_path / "photos" / f"{index}.png")
+    rows = (f"{index}.png,{index % 10}\n" for index in range(20))
     (tmp_path / "labels.csv").write_text("".join(rows))
     (command,) = samples("data.md")
     assert cli(*shlex.split(command.replace("\\\n", ""))[1:]).status == 0

@@ -25,6 +25,8 @@ jobs:
       GPU_PACKAGES: "'${{ matrix.package }}'"
     steps:
       - uses: actions/checkout@v4
+      - run: make .venv/dev
+      - run: for tool in modelopt triton; do .venv/bin/trtlab install --tool="$tool"; done
       - run: make test-gpu
       - if: always()
         uses: actions/upload-artifact@v4

@@ -16,4 +16,6 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - run: make .venv/dev
+      - run: for tool in modelopt triton; do .venv/bin/trtlab install --tool="$tool"; done
       - run: make test-scheduled

@@ -8,6 +8,7 @@ import trtlab
 from trtlab.builder.parse_errors import ASYMMETRIC
 from trtlab.cli.main import COMMANDS
 from trtlab.files.reading import Kind
+from trtlab.machine.needs import NEEDS
 from trtlab.zoo.lesson_needs import available
 from trtlab.zoo.shipped import DATA
 
@@ -56,7 +57,7 @@ def test_every_reader_names_a_missing_empty_or_wrong_file(cli, tmp_path, line):
 def test_doctor_fails_only_if_a_required_need_is_unmet(python):
     result = python("-m", "trtlab", "doctor", "--json", TRTLAB_TENSORRT="none")
     needs = json.loads(result.out)["needs"]
-    assert result.status == 0 and not any(need["met"] for need in needs.values())
+    assert result.status == 0 and not any(needs[need]["met"] for need in NEEDS)
     assert (
         python("-m", "trtlab", "doctor", TRTLAB_TENSORRT="none", TRTLAB_REQUIRE="gpu").status == 1
     )

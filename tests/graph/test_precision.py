@@ -62,7 +62,7 @@ def test_build_names_the_precision_or_the_editions_that_support_it(
 def test_the_report_does_not_convert_a_bf16_or_fp8_model(graphs, name):
     (row,) = trtlab.study_model(graphs[name]).rows
     assert (row.precision, row.converted) == (name, False)
-    assert (row.error is None) == (not row.points)
+    assert row.error is None  # there is no FP32 original to compare with
 
 
 def test_model_optimizers_own_operators_are_known(text_model):

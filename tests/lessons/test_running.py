@@ -29,8 +29,9 @@ def downloads(lesson):
     )
 
 
-def test_only_three_lessons_of_part_two_download():
-    assert [lesson.name[:2] for lesson in LESSONS if downloads(lesson)] == ["14", "15", "20"]
+def test_only_the_documented_lessons_download():
+    downloading = [lesson.name[:2] for lesson in LESSONS if downloads(lesson)]
+    assert downloading == ["14", "15", "20", "22", "23", "25"]
 
 
 @pytest.mark.slow
@@ -40,6 +41,11 @@ def test_only_three_lessons_of_part_two_download():
         "14_image_classifier",
         pytest.param("15_transformers", marks=pytest.mark.scheduled),
         "20_below_int8",
+        pytest.param("22_language_model", marks=pytest.mark.scheduled),
+        pytest.param(
+            "23_model_optimizer", marks=[pytest.mark.scheduled, pytest.mark.needs("modelopt")]
+        ),
+        pytest.param("25_triton", marks=pytest.mark.needs("triton")),
     ],
 )
 def test_the_cells_of_a_downloaded_model_run_live(root, python, name):
@@ -103,13 +109,13 @@ def test_a_planted_fault_turns_nbval_red(root, tmp_path, python, fault):
 
 
 @pytest.mark.needs("builder")
-def test_a_failure_says_where_it_was_and_keeps_the_notebook(root, tmp_path, python):
+def test_a_failure_says_where_it_was_and_keeps_the_notebook(tmp_path, python):
     stale = [nbformat.v4.new_output("stream", text="from an earlier run")]
     sources = ("print(6 * 7)", "1 / 0", "print('never run')")
     cells = [nbformat.v4.new_code_cell(s, outputs=stale, execution_count=1) for s in sources]
     nbformat.write(nbformat.v4.new_notebook(cells=cells), tmp_path / "99_broken.ipynb")
     flags = ("-p", "scripts.failure_report", "--junitxml=junit.xml")
-    assert python(*NBVAL, *flags, cwd=tmp_path, PYTHONPATH=str(root)).status == 1
+    assert python(*NBVAL, *flags, cwd=tmp_path).status == 1
     report = (tmp_path / "junit.xml").read_text(encoding="utf-8")
     for fact in ("Lesson 99_broken", "cell 1", live_source(), "ZeroDivisionError"):
         assert fact in report

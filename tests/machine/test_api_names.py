@@ -16,6 +16,7 @@ from trtlab.course.syllabus import LESSONS
 from trtlab.machine.edition_table import Edition
 from trtlab.machine.editions import edition, tensorrt
 from trtlab.zoo.downloads import MODELS
+from trtlab.zoo.tools import TOOLS
 
 BINDINGS = {  # the package on PyPI, and the newest Python that it has a wheel for
     Edition("tensorrt", "8.6"): ("tensorrt-bindings", (3, 11)),
@@ -134,7 +135,7 @@ def test_the_lessons_use_only_names_that_exist(release):
         for c in from_source(lesson.name).cells
         if c.cell_type == "code"
     ]
-    at_hand = {*edition.needs_offered, *MODELS, "torch", "torch_gpu"}
+    at_hand = {*edition.needs_offered, *MODELS, *TOOLS, "torch", "torch_gpu"}
     running = [cell for cell in cells if set(needs_of_cell(cell) or ()) <= at_hand]
     used = {name for cell in running for name in names_in(cell.replace("%%needs", "#"))}
     assert len(used) > 30
