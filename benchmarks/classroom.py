@@ -1,10 +1,13 @@
-"""Eight kernels start lesson 11 together, on one GPU and one cold, shared engine cache."""
+"""A class starts lesson 11 together, on one GPU and a shared engine cache that is prepared first.
+
+python -m benchmarks.classroom [LEARNERS]
+"""
 
 import os
 import subprocess
+import sys
 import tempfile
 import time
-from collections import Counter
 from concurrent.futures import ProcessPoolExecutor, wait
 from pathlib import Path
 
@@ -13,20 +16,30 @@ from trtlab.course.syllabus import find_lesson
 
 MEMORY = ["nvidia-smi", "--id=0", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
 
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(8) as pool:
+
+def take_lesson() -> tuple[float, str | None]:
+    """Return the seconds that the lesson took, and its error, if any."""
+    began = time.perf_counter()
+    error = run_lesson(find_lesson("11_precision"))
+    return time.perf_counter() - began, error
+
+
+def main(count: int) -> None:
+    with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(count) as pool:
         os.environ |= {"TRTLAB_CACHE": cache, "TRTLAB_REQUIRE": "gpu,int8"}
-        began = time.perf_counter()
-        learners = [pool.submit(run_lesson, find_lesson("11_precision")) for _ in range(8)]
-        peak_mib = 0
+        seconds, error = take_lesson()
+        print(f"the cache was prepared in {seconds:.0f} s", error or "", flush=True)
+        log = Path(cache, "lesson-engines", "builds.log")
+        prepared = log.read_text()
+        learners, peak_mib = [pool.submit(take_lesson) for _ in range(count)], 0
         while wait(learners, timeout=0.5).not_done:
             peak_mib = max(peak_mib, int(subprocess.check_output(MEMORY)))
-        errors = [learner.result() for learner in learners]
-        builds = Counter(Path(cache, "lesson-engines", "builds.log").read_text().split())
-    print(
-        f"{errors.count(None)} of 8 passed in {time.perf_counter() - began:.0f} s",
-        *filter(None, errors),
-    )
-    print(
-        f"{len(builds)} engines, and {builds.total()} builds; at most {peak_mib} MiB of GPU memory"
-    )
+        builds = len(log.read_text().removeprefix(prepared).split())
+    times, errors = zip(*(learner.result() for learner in learners), strict=True)
+    print(f"{errors.count(None)} of {count} finished", *filter(None, errors))
+    print(f"the slowest took {max(times):.0f} s, and the fastest {min(times):.0f} s")
+    print(f"{builds} more builds; at most {peak_mib} MiB of GPU memory in all")
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 20)
