@@ -134,7 +134,7 @@ for temperature in (0, 1, 3):
 
 # %%
 # %%needs smollm
-slow = chat.stream(generate(no_cache, prompt, 40))
+slow = chat.stream(generate(no_cache, prompt, 90))
 times = {"no cache": (len(prompt) + np.arange(len(slow.ids)), slow.times_ms)}
 figures.token_times(times, reference.source)
 
@@ -200,7 +200,7 @@ def on_cpu(ids: list[int], seen: int) -> np.ndarray:
     return run(feed_for(ids, seen), seen)
 
 
-fast = chat.stream(generate(on_cpu, prompt, 40))
+fast = chat.stream(generate(on_cpu, prompt, 90))
 assert fast.ids == slow.ids
 times["KV cache"] = (times["no cache"][0], fast.times_ms)
 figures.token_times(times, reference.source)
