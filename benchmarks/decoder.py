@@ -1,13 +1,12 @@
 """Lesson 22's FP16 engine and Python loop, against FP32's tokens and against torch.compile.
 
-python -m benchmarks.decoder [--slots=511]
+python -m benchmarks.decoder
 
 It runs the lesson's own cells, and needs PyTorch and transformers. It fails if a greedy token
 differs from FP32's except at a near tie, if the engine makes under 1.5 times the tokens a second of
 torch.compile, or if the lesson's loop takes over 20% longer than the engine alone.
 """
 
-import argparse
 import re
 import statistics
 import sys
@@ -36,7 +35,7 @@ _DEMONSTRATION = r"(?m)^(?:.*chat\.stream\(|def fastest_ms)"
 """The line of a cell from which it only shows its functions at work."""
 
 
-def run_lesson(slots: int | None = None) -> SimpleNamespace:
+def run_lesson() -> SimpleNamespace:
     """Run the cells that make the engine and the loop, and return their variables."""
     first, *cells = code_of("22_language_model", solutions=False)
     names: dict[str, Any] = {}
@@ -44,7 +43,6 @@ def run_lesson(slots: int | None = None) -> SimpleNamespace:
     names |= {"Bars": lambda: None, "print": lambda *_, **__: None}
     for piece in CELLS:
         code = next(cell for cell in cells if piece in cell).replace("%%needs", "#")
-        code = re.sub(r"(?m)^SLOTS = \d+", f"SLOTS = {slots}", code) if slots else code
         exec(re.split(_DEMONSTRATION, code)[0], names)
     return SimpleNamespace(**names)
 
@@ -130,11 +128,8 @@ def loop_ms(tokens: Any) -> float:
 
 @torch.no_grad()
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--slots", type=int, help="the size of the cache, if not the lesson's")
-    slots = parser.parse_args().slots
     fetch("smollm")
-    lesson = run_lesson(slots)
+    lesson = run_lesson()
     versions = f"PyTorch {torch.__version__}, transformers {transformers.__version__}"
     print(f"{live_source()}; {versions}; {lesson.SLOTS} slots")
     right = True

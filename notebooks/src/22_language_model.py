@@ -281,7 +281,7 @@ exercise("decoding.padded_positions").check(padded_positions)
 
 # %% tags=["words-vary"]
 # %%needs smollm
-private = chat.prompt("My name is Amara and my dog is called Biscuit. Write a poem about my dog.")
+private = chat.prompt("I am a nurse and my dog is called Biscuit. Write a poem about my dog.")
 used = len(private) + len(list(generate(on_cpu, private, 48))) - 1
 
 
