@@ -502,6 +502,8 @@ for config in (TENSORRT_CONFIG.replace("dynamic_batching", "dynamic_batch"), TEN
 #   Check the real batch sizes at the statistics endpoint.
 # - Under load, the dynamic batcher can raise the throughput and lower the p99 latency together.
 # - A queue delay adds latency whenever a batch doesn't fill. Start at 0, and measure.
+#
+# That is the end of the course.
 
 # %% [markdown]
 # Previous: [24 Debugging with Polygraphy](24_debugging.ipynb) ·

@@ -31,8 +31,7 @@ def add_flags(parser: Parser) -> None:
     parser.flag("--solutions", "copy the lessons with the solution to every exercise filled in")
     parser.flag(
         "--prebuild",
-        "download the lessons' models and build every lesson's engines into the cache, "
-        "then exit",
+        "download the lessons' models and build every lesson's engines into the cache, then exit",
     )
     parser.flag("--no-browser", "print JupyterLab's address instead of opening it in a browser")
     parser.flag(
