@@ -84,7 +84,8 @@ def names_in(code):
         if isinstance(node, ast.Attribute):
             parts = dotted(node)
             on_a_result = isinstance(node.value, ast.Call) and len(parts) > 2
-            if parts[0] in ("trt", "tensorrt") and not on_a_result and node.attr != "__name__":
+            of_the_package = parts[1] in ("__name__", "__version__")  # not of its compiled module
+            if parts[0] in ("trt", "tensorrt") and not on_a_result and not of_the_package:
                 yield ".".join(parts[1:]).removesuffix(".__init__")
             elif parts[-2] in CLASSES and node.attr not in NOT_TENSORRT:
                 yield f"{CLASSES[parts[-2]]}.{node.attr}"
