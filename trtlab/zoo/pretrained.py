@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -39,16 +40,21 @@ def with_weights(graph: PathLike, name: str) -> onnx.ModelProto:
     return model
 
 
+def load_tokenizer(path: Path) -> Any:
+    """Return the tokenizers.Tokenizer that is saved at `path`, ready to encode text."""
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(str(path))
+    # tokenizers 1.0 and later must compile before encoding.
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
 def tokenize(tokenizer_path: Path, sentences: Sequence[str], length: int) -> dict[str, Array]:
     """Return the INT64 arrays `input_ids`, `attention_mask` and `token_type_ids` for sentences.
 
     Each sentence is truncated or padded to `length` tokens.
     """
-    from tokenizers import Tokenizer
-
-    tokenizer = Tokenizer.from_file(str(tokenizer_path))
-    if hasattr(tokenizer, "compile"):  # tokenizers 1.0 and later must compile before encoding
-        tokenizer = tokenizer.compile()
+    tokenizer = load_tokenizer(tokenizer_path)
     ids, mask = np.zeros((2, len(sentences), length), np.int64)
     for row, encoded in enumerate(tokenizer.encode_batch(list(sentences))):
         *tokens, end_token = list(encoded.ids)[: sum(encoded.attention_mask)]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from trtlab.files.writing import explain_write
+from trtlab.course.takeaway import copy_if_missing
 from trtlab.lessons.converting.sentences import ANSWERS as ANSWERS, CALIBRATION as CALIBRATION
 from trtlab.samples.arrays import Feed
 from trtlab.views.notes import Note
@@ -24,11 +24,7 @@ def copy_script(folder: Path) -> Note:
 
     The folder is created if necessary. An existing file is never overwritten.
     """
-    path, ours = folder / SCRIPT.name, SCRIPT.read_bytes()
-    with explain_write(path):
-        folder.mkdir(parents=True, exist_ok=True)
-        if not path.exists():
-            path.write_bytes(ours)
-        if path.read_bytes() != ours:
-            return Note(f"Your own `{path}` was kept. Rename it to get the lesson's.", "warn")
+    path = folder / SCRIPT.name
+    if not copy_if_missing(SCRIPT, folder):
+        return Note(f"Your own `{path}` was kept. Rename it to get the lesson's.", "warn")
     return Note(f"The script is `{path}`.", "good")

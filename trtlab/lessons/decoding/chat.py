@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from trtlab.zoo.pretrained import downloaded
+from trtlab.zoo.pretrained import downloaded, load_tokenizer
 
 END = 2
 """The id of <|im_end|>, the token that ends a message."""
@@ -35,11 +35,7 @@ class Chat:
     """SmolLM2's tokenizer. Raises UnavailableError if the model is not downloaded."""
 
     def __init__(self) -> None:
-        from tokenizers import Tokenizer
-
-        tokenizer = Tokenizer.from_file(str(downloaded("smollm", "tokenizer.json")))
-        # tokenizers 1.0 and later must compile before encoding
-        self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+        self._tokenizer = load_tokenizer(downloaded("smollm", "tokenizer.json"))
 
     def prompt(self, question: str) -> list[int]:
         """Return the token ids of a question, inside the chat template that the model expects."""

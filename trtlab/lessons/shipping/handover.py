@@ -5,7 +5,7 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-from trtlab.files.writing import explain_write
+from trtlab.course.takeaway import copy_if_missing
 from trtlab.views.notes import Note
 
 TAKEAWAY = Path(__file__).parent / "takeaway"
@@ -17,17 +17,11 @@ def copy_scripts(folder: Path) -> Note:
 
     The folder is created if necessary. Existing files are never overwritten.
     """
-    kept = []
-    for name in FILES:
-        path, ours = folder / name, (TAKEAWAY / name).read_bytes()
-        with explain_write(path):
-            folder.mkdir(parents=True, exist_ok=True)
-            try:
-                with path.open("xb") as file:
-                    file.write(ours)
-            except FileExistsError:
-                if path.read_bytes() != ours:
-                    kept.append(f" Your own `{name}` was kept. Rename it to get the lesson's.")
+    kept = [
+        f" Your own `{name}` was kept. Rename it to get the lesson's."
+        for name in FILES
+        if not copy_if_missing(TAKEAWAY / name, folder)
+    ]
     return Note(f"`{FILES[0]}` and `{FILES[1]}` are in `{folder}`.{''.join(kept)}", "good")
 
 
