@@ -126,6 +126,7 @@ def test_the_script_refuses_unsuitable_data_before_it_converts(project, tmp_path
 def test_the_script_saves_a_plan_only_if_it_passes(project, tmp_path):
     assert migrate.main([*project, *tools(), "--tolerance=1e-9"]) == 1
     assert not list(tmp_path.glob("*.plan"))
+    (tmp_path / "my model.fp16.onnx").unlink()  # or the next run chooses another name
     assert migrate.main([*project, *tools(), "--", "--op_types_to_exclude", "Gemm"]) == 0
     assert (tmp_path / "my model.fp16.plan").exists()
 
@@ -154,3 +155,19 @@ def test_the_quantizer_overflows_the_mask_even_with_real_data_and_gives_no_nan(t
     constants = [numpy_helper.to_array(n.attribute[0].t) for n in nodes if n.op_type == "Constant"]
     assert any(np.isneginf(x).any() for x in constants)
     assert abs(Evaluation(tmp_path / "model.onnx").on_cpu(tmp_path / "out.onnx").mean) < 0.2
+
+
+@pytest.mark.parametrize(
+    ("present", "chosen"),
+    [
+        ([], "model.fp16.onnx"),
+        (["model.int8.onnx"], "model.fp16.onnx"),
+        (["model.fp16.onnx"], "model.fp16.2.onnx"),
+        (["model.fp16.plan"], "model.fp16.2.onnx"),
+        (["model.fp16.onnx_data", "model.fp16.2.plan"], "model.fp16.3.onnx"),
+    ],
+)
+def test_the_script_chooses_names_that_overwrite_nothing(tmp_path, present, chosen):
+    for name in present:
+        (tmp_path / name).touch()
+    assert migrate.unused_path(tmp_path / "model.onnx", "fp16") == tmp_path / chosen

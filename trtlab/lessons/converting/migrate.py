@@ -5,7 +5,8 @@
 CALIBRATION and EVALUATION hold different samples, as `np.savez(path, name=array, ...)` writes
 them. EVALUATION is one batch, and the engine is built for its shapes. Each FLAG goes to Model
 Optimizer. The converted model and its plan are written beside MODEL, as in model.fp16.onnx and
-model.fp16.plan. The plan is saved only if it passes the check.
+model.fp16.plan. No file is overwritten: if either exists, the names become model.fp16.2.onnx and
+so on. The plan is saved only if it passes the check.
 
 The exit status is 0 if the plan was saved, 1 if it failed the check, and 2 for any other failure.
 
@@ -16,6 +17,7 @@ may be in another environment: give that one's Python with --modelopt-python.
 import argparse
 import importlib
 import importlib.util
+import itertools
 import os
 import subprocess
 import sys
@@ -28,6 +30,14 @@ from numpy.typing import NDArray
 Arrays = dict[str, NDArray[Any]]
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or ONNX Runtime stores an id of this machine
+
+
+def unused_path(model: Path, precision: str) -> Path:
+    """Return a path for the converted model that overwrites no model, external data or plan."""
+    numbered = (f".{precision}.{number}.onnx" for number in itertools.count(2))
+    paths = map(model.with_suffix, itertools.chain([f".{precision}.onnx"], numbered))
+    outputs = (".onnx", ".onnx_data", ".plan")
+    return next(p for p in paths if not any(os.path.lexists(p.with_suffix(x)) for x in outputs))
 
 
 def convert(args: argparse.Namespace, converted: Path, flags: list[str]) -> None:
@@ -126,7 +136,7 @@ def migrate(args: argparse.Namespace, flags: list[str]) -> int:
     batch = dict(np.load(args.evaluation))
     expected = reference(args.model, batch)  # first, because it finds unsuitable data quickly
 
-    converted = args.model.with_suffix(f".{args.precision}.onnx")
+    converted = unused_path(args.model, args.precision)
     convert(args, converted, flags)
     plan = build(trt, logger, converted, batch)
     if not check(run(trt, logger, plan, batch), expected, args.tolerance):
