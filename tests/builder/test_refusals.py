@@ -97,3 +97,31 @@ def test_locations_in_tensorrts_source_are_removed():
         "(n: axis (3) is too large. In validate at /src/layer.cpp:12)"
     )
     assert clean_message(message) == "n: axis (3) is too large."
+
+
+@pytest.mark.needs("progress")  # TensorRT 8.6 doesn't say which operator it refused
+@pytest.mark.parametrize(
+    ("outer", "subject"),
+    [
+        (
+            """[choice] y = If(c) <then_branch = a () => (float[2,4] t) { s = Abs(r) r2 = Neg(s)
+                [mine] t = custom.Mystery(r2) },
+                else_branch = b () => (float[2,4] e) { e = Abs(r) }> }""",
+            "Mystery node 'mine' inside If node 'choice': ",
+        ),
+        (
+            """[call] y = custom.Block(r) }
+            <domain: "custom", opset_import: ["": 17, "custom": 1]>
+            Block (a) => (b) { b = custom.Mystery(a) }""",
+            "Mystery node inside Block node 'call': ",
+        ),
+        ("[mine] y = custom.Mystery(r) }", "Mystery node 'mine': "),
+    ],
+)
+def test_an_unsupported_operator_is_named_with_the_node_that_contains_it(outer, subject):
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 17, "custom": 1]> '
+        "g (float[2,4] x, bool c) => (float[2,4] y) { r = Relu(x) " + outer
+    )
+    (problem,) = refusals(model)
+    assert problem.node == 1 and problem.reason.startswith(f"{subject}The operator is not")

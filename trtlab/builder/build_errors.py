@@ -30,7 +30,9 @@ def _explain_failed_node(errors: str, model: onnx.ModelProto) -> str | None:
         suspects = [names[name] for name in names if f"{layer[1]}_".startswith(f"{name}_")]
         if suspects:
             index = max(suspects, key=lambda n: len(nodes[n].name or nodes[n].output[0]))
-            return node_problem(model, index, unsupported_operator_message(nodes[index])).reason
+            return node_problem(
+                model, index, unsupported_operator_message(nodes[index].op_type)
+            ).reason
     if "Attention operation was not supported" in errors:
         why = (
             "No Attention kernel supports its type and sizes, and none supports FP32. Build it in "

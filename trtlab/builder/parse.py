@@ -57,16 +57,22 @@ def _explain(error: Any, model: onnx.ModelProto, parsed: onnx.ModelProto) -> Par
     indices = {tuple(node.output): index for index, node in enumerate(model.graph.node)}
     later = (tuple(node.output) for node in parsed.graph.node[error.node() :])
     node = model.graph.node[index := next(indices[names] for names in later if names in indices)]
+    # For a node in a subgraph or a function, the index is that of the node that contains it.
+    operator = error.node_operator() if hasattr(error, "node_operator") else ""  # not in 8.6
     if "shiftIsAllZeros" in message or "Non-zero zero point" in message:
         why = ASYMMETRIC
     elif any(phrase in f"{code}: {message}" for phrase in _UNKNOWN_OPERATOR):
-        why = unsupported_operator_message(node)
+        why = unsupported_operator_message(operator or node.op_type)
     elif "UINT8" in message:
         why = "TensorRT takes uint8 only as an input or output, next to a Cast. Use int32 here."
     else:
         reason = message.removeprefix(f"{node.name}: ")
         why = f"{reason}. Fix this node, or replace it with supported operators."
-    return node_problem(model, index, why)
+    problem = node_problem(model, index, why)
+    if operator in ("", parsed.graph.node[error.node()].op_type):
+        return problem
+    name = f" {error.node_name()!r}" if error.node_name() else ""
+    return replace(problem, subject=f"{operator} node{name} inside {problem.subject}")
 
 
 def run_parser(parser: Any, model: onnx.ModelProto) -> list[ParseProblem]:

@@ -63,9 +63,9 @@ def parse_error(problems: Sequence[ParseProblem]) -> ModelError:
     return ModelError("\n  ".join([f"{edition()} can't parse the model:", *lines]))
 
 
-def unsupported_operator_message(node: NodeProto) -> str:
-    """Return the cause and the fix for a node whose operator this TensorRT doesn't support."""
-    if edition().rtx and node.op_type in ("NonMaxSuppression", "NonZero"):
+def unsupported_operator_message(operator: str) -> str:
+    """Return the cause and the fix for an operator that this TensorRT doesn't support."""
+    if edition().rtx and operator in ("NonMaxSuppression", "NonZero"):
         return (
             "TensorRT-RTX lacks this operator, but TensorRT has it. Install `tensorrt` and set "
             "TRTLAB_TENSORRT=tensorrt, or remove the node and compute it outside the engine."
