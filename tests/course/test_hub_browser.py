@@ -258,9 +258,11 @@ with locked(cache_folder() / "gpu-turn"):
     subprocess.run(["useradd", "--no-create-home", outsider], check=True)
     password = secrets.token_hex(8)
     subprocess.run(["chpasswd"], input=f"{outsider}:{password}", text=True, check=True)
-    for name, word in ((outsider, password), (second, hub.password(first))):
+    for name, word in ((outsider, password), (outsider, "wrong"), (second, hub.password(first))):
         expect(hub.sign_in(name, word).get_by_text("Invalid username or password")).to_be_visible()
-    assert f"User '{outsider}' not allowed" in hub.log.read_text()
+    log = hub.log.read_text()
+    assert log.count(f"Refused '{outsider}', which is not in the class list") == 2
+    assert re.findall(r"PAM Authentication failed \('(.*?)'", log) == [second]
 
 
 def kernels_of(hub, name):

@@ -143,7 +143,7 @@ def hub_config(workshop: Workshop, locked: Sequence[str]) -> Config:
     c.JupyterHub.hub_bind_url = f"http://{_LOCALHOST}:{workshop.port + 2}"
     c.JupyterHub.upgrade_db = True
 
-    c.JupyterHub.authenticator_class = "pam"
+    c.JupyterHub.authenticator_class = "trtlab.course.hub.sign_in.ListedUsersOnly"
     c.Authenticator.allowed_users = {*workshop.learners, workshop.teacher}
     c.Authenticator.allow_existing_users = False
     c.Authenticator.blocked_users = set(locked)  # this also disables their cookies and tokens
