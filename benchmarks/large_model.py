@@ -15,7 +15,7 @@ from onnx import TensorProto, helper
 import trtlab
 from benchmarks.memory import measure
 from trtlab.machine.needs import why_unmet
-from trtlab.measure.error import output_error
+from trtlab.measure.output_error import output_error
 
 WIDTH, LAYERS = 8192, 10
 

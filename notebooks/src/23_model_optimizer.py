@@ -452,8 +452,10 @@ figures.results_table(not_int8 | {"FP8, Model Optimizer": fp8})
 #
 # `migrate.py` does all the steps for your own model: it converts, builds strongly typed for the
 # shapes of your evaluation data, runs the engine, and compares its outputs with ONNX Runtime's. It
-# saves the plan only if they agree, and it imports nothing from trtlab. This cell puts it beside the
-# notebook, and never overwrites your own copy.
+# saves the plan only if they agree. A relative error alone can't show that: if a detector loses all
+# its scores, its much larger box coordinates hide the change. So the script also applies lesson 12's
+# measure of error, from a second file. Neither file imports trtlab. This cell puts both beside the
+# notebook, and never overwrites your own copies.
 
 # %%
 props.copy_script(Path("my_engine"))

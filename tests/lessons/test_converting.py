@@ -1,6 +1,7 @@
 """The props of lesson 23, its script, and what it says about Model Optimizer."""
 
 import ast
+import importlib
 import sys
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from onnx import numpy_helper
 
 import trtlab
 from trtlab.errors import TrtlabError, UsageError
-from trtlab.lessons.converting import Evaluation, Terminal, migrate, props
+from trtlab.lessons.converting import Evaluation, Terminal, props
 from trtlab.lessons.converting.node_types import node_precisions
 from trtlab.lessons.converting.search import best_answers, embeddings
 from trtlab.zoo.pretrained import downloaded
@@ -78,19 +79,55 @@ def test_the_learners_copy_of_the_script_is_kept(tmp_path):
     assert (tmp_path / "new/migrate.py").read_text() == "mine"
 
 
-def test_the_script_imports_nothing_of_ours():
-    tree = ast.parse(props.SCRIPT.read_bytes())
+@pytest.mark.parametrize("script", props.SCRIPTS, ids=lambda path: path.name)
+def test_the_scripts_import_nothing_of_ours(script):
+    tree = ast.parse(script.read_bytes())
     imports = [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
     assert imports and not any("trtlab" in ast.unparse(node) for node in imports)
 
 
+@pytest.fixture
+def migrate(tmp_path, monkeypatch):
+    """The learner's copy of migrate.py."""
+    props.copy_script(tmp_path / "scripts")
+    monkeypatch.syspath_prepend(tmp_path / "scripts")
+    yield importlib.import_module("migrate")
+    del sys.modules["migrate"], sys.modules["output_error"]
+
+
+RANDOM = np.random.default_rng(0)
+DETECTIONS = RANDOM.uniform(0, [640, 640, 640, 640, 1], (64, 5))
+SHIFTED_LOGITS = RANDOM.normal(1000, 3, (64, 10))
+PRICE_AND_RISK = RANDOM.uniform(0, [1e6, 1], (64, 2))
+MASKED = np.where(np.arange(10) < 7, SHIFTED_LOGITS - 1000, -np.inf)
+
+
 @pytest.mark.parametrize(
-    ("got", "passes"),
-    [([3, 4.04], True), ([3, 4.06], False), ([3, np.nan], False), ([[3, 4]], False)],
+    ("got", "right", "passes"),
+    [
+        (DETECTIONS.astype(np.float16), DETECTIONS, True),
+        (MASKED.astype(np.float16), MASKED, True),
+        (np.zeros(2), np.zeros(2), True),
+        (np.array([True, False]), np.array([True, False]), True),
+        (np.array(3.0), np.array(3.0), True),
+        (DETECTIONS * 1.02, DETECTIONS, False),
+        (DETECTIONS * [1, 1, 1, 1, 0], DETECTIONS, False),
+        (DETECTIONS * [1, 1, 1, 1, np.nan], DETECTIONS, False),
+        (DETECTIONS[None], DETECTIONS, False),
+        (SHIFTED_LOGITS[:, ::-1], SHIFTED_LOGITS, False),
+        ((PRICE_AND_RISK * [1, 0]).reshape(-1, 1), PRICE_AND_RISK.reshape(-1, 1), False),
+        (MASKED.clip(0), MASKED, False),
+        (np.arange(64) + 30_001, np.arange(64) + 30_000, False),
+    ],
 )
-def test_the_scripts_check(got, passes):
-    expected = {"zeros": np.zeros(2), "y": np.float32([3, 4])}
-    assert migrate.check({"zeros": np.zeros(2), "y": np.float32(got)}, expected, 0.01) == passes
+def test_the_scripts_check(migrate, capsys, got, right, passes):
+    assert migrate.check({"y": got}, {"y": right}, 64, 0.01) == passes
+    assert ("y fails" in capsys.readouterr().out) != passes
+
+
+def test_the_script_refuses_data_that_leaves_an_output_empty(migrate):
+    with pytest.raises(ValueError, match="logits is empty"):
+        migrate.reference(trtlab.DIGIT_MODEL, {"image": np.zeros((0, 1, 28, 28), np.float32)})
 
 
 @pytest.fixture
@@ -113,7 +150,7 @@ def tools():
 
 
 @pytest.mark.needs("builder")
-def test_the_script_refuses_unsuitable_data_before_it_converts(project, tmp_path, capsys):
+def test_the_script_refuses_unsuitable_data_before_it_converts(migrate, project, tmp_path, capsys):
     np.savez(project[2], picture=np.zeros(3))
     assert migrate.main([*project, *tools()]) == 2
     error = capsys.readouterr().err
@@ -123,7 +160,7 @@ def test_the_script_refuses_unsuitable_data_before_it_converts(project, tmp_path
 
 @pytest.mark.slow
 @pytest.mark.needs("modelopt", "gpu", "progress")
-def test_the_script_saves_a_plan_only_if_it_passes(project, tmp_path):
+def test_the_script_saves_a_plan_only_if_it_passes(migrate, project, tmp_path):
     assert migrate.main([*project, *tools(), "--tolerance=1e-9"]) == 1
     assert not list(tmp_path.glob("*.plan"))
     (tmp_path / "my model.fp16.onnx").unlink()  # or the next run chooses another name
@@ -167,7 +204,7 @@ def test_the_quantizer_overflows_the_mask_even_with_real_data_and_gives_no_nan(t
         (["model.fp16.onnx_data", "model.fp16.2.plan"], "model.fp16.3.onnx"),
     ],
 )
-def test_the_script_chooses_names_that_overwrite_nothing(tmp_path, present, chosen):
+def test_the_script_chooses_names_that_overwrite_nothing(migrate, tmp_path, present, chosen):
     for name in present:
         (tmp_path / name).touch()
     assert migrate.unused_path(tmp_path / "model.onnx", "fp16") == tmp_path / chosen

@@ -16,7 +16,7 @@ from trtlab.lessons.shipping.exercises import diagnose
 from trtlab.lessons.shipping.handover import FILES, TAKEAWAY
 from trtlab.lessons.shipping.props import minmax_ranges
 from trtlab.lessons.shipping.takeaway import ship
-from trtlab.measure import error as measure
+from trtlab.measure import output_error as measure
 from trtlab.tune import budget
 from trtlab.zoo.weights import scale_weights
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from trtlab.errors import ModelError
-from trtlab.measure.error import output_error
 from trtlab.measure.evaluator import Evaluator
+from trtlab.measure.output_error import output_error
 from trtlab.zoo.small_models import pass_through
 
 SCORES = np.array([[3, 4], [4, 3], [0, 5], [5, 0], [3, 4]], np.float32)

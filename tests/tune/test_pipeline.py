@@ -10,8 +10,8 @@ from trtlab.errors import DataError, ModelError, UsageError
 from trtlab.graph.fp16 import kept_in_fp32
 from trtlab.graph.probes import guessed_shapes, probe_feeds
 from trtlab.lessons.shipping.takeaway import ship
-from trtlab.measure.error import output_error
 from trtlab.measure.evaluator import Evaluator
+from trtlab.measure.output_error import output_error
 from trtlab.tune.check_data import Probes, SampleSet
 from trtlab.tune.pipeline import Pipeline
 from trtlab.tune.results import Basis

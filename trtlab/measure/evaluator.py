@@ -13,7 +13,7 @@ from trtlab.graph.batching import batches, count_samples, fill_batch, fixed_batc
 from trtlab.graph.describe import TensorSpec, describe
 from trtlab.graph.reference import Reference
 from trtlab.measure.accuracy import Drop, score, top1_drop
-from trtlab.measure.error import squared_errors, unflatten
+from trtlab.measure.output_error import squared_errors, unflatten
 from trtlab.samples.arrays import Array, Feed
 from trtlab.samples.rows import Samples
 
@@ -31,7 +31,7 @@ class Agreement:
     """How closely a model's outputs match the original's. A metric that doesn't apply is None."""
 
     error: float
-    """The error of the worst output, as defined in `trtlab.measure.error`."""
+    """The error of the worst output, as defined in `trtlab.measure.output_error`."""
     margin: float = 0
     """The uncertainty of `error` due to the limited number of samples: two standard errors."""
     count: int = 0

@@ -18,8 +18,8 @@ from trtlab.graph.feeds import random_feed
 from trtlab.graph.load import copy_model
 from trtlab.graph.probes import guessed_shapes, probe_feeds, sets_a_size
 from trtlab.graph.reference import Reference
-from trtlab.measure.error import output_error
 from trtlab.measure.evaluator import Evaluator
+from trtlab.measure.output_error import output_error
 from trtlab.samples.arrays import Array, Feed
 from trtlab.samples.labels import as_classes
 from trtlab.samples.rows import Samples, cached_on_disk

@@ -10,8 +10,9 @@ so on. The plan is saved only if it passes the check.
 
 The exit status is 0 if the plan was saved, 1 if it failed the check, and 2 for any other failure.
 
-This needs numpy, onnxruntime, pycuda, and TensorRT 10 or later or TensorRT-RTX. Model Optimizer
-may be in another environment: give that one's Python with --modelopt-python.
+This needs numpy, onnxruntime, pycuda, TensorRT 10 or later or TensorRT-RTX, and output_error.py in
+the same folder. Model Optimizer may be in another environment: give that one's Python with
+--modelopt-python.
 """
 
 import argparse
@@ -26,6 +27,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from output_error import output_error, unflatten  # type: ignore[import-not-found]
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -110,21 +112,32 @@ def reference(original: Path, batch: Arrays) -> Arrays:
 
     session = onnxruntime.InferenceSession(original, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
-    return dict(zip(names, session.run(names, batch), strict=True))
+    outputs = dict(zip(names, session.run(names, batch), strict=True))
+    if empty := [name for name, array in outputs.items() if not array.size]:
+        raise ValueError(f"{empty[0]} is empty, so it can't be checked. Use other evaluation data.")
+    return outputs
 
 
-def check(got: Arrays, expected: Arrays, tolerance: float) -> bool:
-    """Step 4: print each output's relative error, and return whether all are within `tolerance`.
+def check(got: Arrays, expected: Arrays, samples: int, tolerance: float) -> bool:
+    """Step 4: print each output's error, and return whether all are within `tolerance`.
 
+    In a relative error, large values hide errors in small ones: a detector's box coordinates hide
+    its scores. So `output_error`, which checks each channel and the class scores, must pass too.
     Replace this with your task's own measure, such as the accuracy on labelled samples.
     """
-    errors = []
+    passed = True
     for name, right in expected.items():
-        right = right.astype(np.float64)
-        gap = np.linalg.norm(got[name] - right) if got[name].shape == right.shape else np.inf
-        errors.append(gap / (np.linalg.norm(right) or 1))
-        print(f"{name}: relative error {errors[-1]:.4f}, and the tolerance is {tolerance}")
-    return all(error <= tolerance for error in errors)  # NaN fails this comparison
+        if got[name].shape != right.shape:
+            print(f"{name} fails: its shape is {got[name].shape}, and should be {right.shape}")
+            return False
+        ours, theirs = (x[np.isfinite(right)].astype(np.float64) for x in (got[name], right))
+        relative = np.linalg.norm(ours - theirs) / (np.linalg.norm(theirs) or 1)
+        print(f"{name}: relative error {relative:.4f}, and the tolerance is {tolerance}")
+        error = output_error(unflatten(got[name], samples), unflatten(right, samples))
+        if not error <= tolerance:
+            print(f"{name} fails: channel by channel, or as class scores, its error is {error:.4f}")
+            passed = False
+    return passed
 
 
 def migrate(args: argparse.Namespace, flags: list[str]) -> int:
@@ -139,7 +152,8 @@ def migrate(args: argparse.Namespace, flags: list[str]) -> int:
     converted = unused_path(args.model, args.precision)
     convert(args, converted, flags)
     plan = build(trt, logger, converted, batch)
-    if not check(run(trt, logger, plan, batch), expected, args.tolerance):
+    samples = len(np.atleast_1d(next(iter(batch.values()))))
+    if not check(run(trt, logger, plan, batch), expected, samples, args.tolerance):
         print("The engine failed the check, so its plan was not saved.")
         return 1
     converted.with_suffix(".plan").write_bytes(plan)

@@ -3,15 +3,16 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from trtlab.course.takeaway import copy_if_missing
+from trtlab.course.takeaway import copy_missing
 from trtlab.lessons.converting.sentences import ANSWERS as ANSWERS, CALIBRATION as CALIBRATION
+from trtlab.measure import output_error
 from trtlab.samples.arrays import Feed
 from trtlab.views.notes import Note
 from trtlab.zoo.pretrained import downloaded, tokenize
 
 LENGTH = 32
 """The number of tokens in each sentence, including the padding."""
-SCRIPT = Path(__file__).with_name("migrate.py")
+SCRIPTS = (Path(__file__).with_name("migrate.py"), Path(output_error.__file__))
 
 
 def tokens_for(sentences: Iterable[str]) -> Feed:
@@ -20,11 +21,10 @@ def tokens_for(sentences: Iterable[str]) -> Feed:
 
 
 def copy_script(folder: Path) -> Note:
-    """Copy migrate.py into `folder`, and return a note that says where it is.
+    """Copy migrate.py and the file that it imports into `folder`, and return a note that says so.
 
-    The folder is created if necessary. An existing file is never overwritten.
+    The folder is created if necessary. Existing files are never overwritten.
     """
-    path = folder / SCRIPT.name
-    if not copy_if_missing(SCRIPT, folder):
-        return Note(f"Your own `{path}` was kept. Rename it to get the lesson's.", "warn")
-    return Note(f"The script is `{path}`.", "good")
+    kept = copy_missing(SCRIPTS, folder)
+    where = f"`migrate.py` and its measure of error, `output_error.py`, are in `{folder}`."
+    return Note(where + kept, "warn" if kept else "good")

@@ -5,7 +5,7 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-from trtlab.course.takeaway import copy_if_missing
+from trtlab.course.takeaway import copy_missing
 from trtlab.views.notes import Note
 
 TAKEAWAY = Path(__file__).parent / "takeaway"
@@ -17,12 +17,8 @@ def copy_scripts(folder: Path) -> Note:
 
     The folder is created if necessary. Existing files are never overwritten.
     """
-    kept = [
-        f" Your own `{name}` was kept. Rename it to get the lesson's."
-        for name in FILES
-        if not copy_if_missing(TAKEAWAY / name, folder)
-    ]
-    return Note(f"`{FILES[0]}` and `{FILES[1]}` are in `{folder}`.{''.join(kept)}", "good")
+    kept = copy_missing([TAKEAWAY / name for name in FILES], folder)
+    return Note(f"`{FILES[0]}` and `{FILES[1]}` are in `{folder}`.{kept}", "good")
 
 
 @dataclass(frozen=True)

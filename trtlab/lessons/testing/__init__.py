@@ -7,7 +7,7 @@ from trtlab.lessons.testing.segments import partition
 from trtlab.lessons.testing.split import refused_nodes, run_split
 from trtlab.machine.editions import edition
 from trtlab.measure.comparison import relative_error
-from trtlab.measure.error import output_error
+from trtlab.measure.output_error import output_error
 from trtlab.views import charts
 from trtlab.views.bars import Bars
 from trtlab.views.notes import Table

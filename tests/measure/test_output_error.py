@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from trtlab.measure.error import output_error
+from trtlab.measure.output_error import output_error
 from trtlab.tune.budget import FLOAT_LIMIT, QUANTIZED_LIMIT
 
 

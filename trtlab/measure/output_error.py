@@ -10,12 +10,17 @@ The error is mainly the larger of two measures, and is never less than the plain
   their channel error is divided by 3.
 
 The output's name is not used. Instead, each axis after the first is tried as the channel axis.
-Lesson 21's ship.py has a copy of these functions, and a test checks that the two are identical.
+
+This file needs only NumPy, because lesson 23 gives it to the learner with migrate.py. Lesson 21's
+ship.py has a copy of these functions, and a test checks that the two are identical.
 """
 
-import numpy as np
+from typing import Any
 
-from trtlab.samples.arrays import Array
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
 
 
 def channel_error(got: Array, expected: Array, used: Array) -> tuple[Array, bool]:
