@@ -28,7 +28,9 @@ def main(count: int) -> None:
     with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(count) as pool:
         os.environ |= {"TRTLAB_CACHE": cache, "TRTLAB_REQUIRE": "gpu,int8"}
         seconds, error = take_lesson()
-        print(f"the cache was prepared in {seconds:.0f} s", error or "", flush=True)
+        if error:
+            sys.exit(f"The cache could not be prepared. {error}")
+        print(f"the cache was prepared in {seconds:.0f} s", flush=True)
         log = Path(cache, "lesson-engines", "builds.log")
         prepared = log.read_text()
         learners, peak_mib = [pool.submit(take_lesson) for _ in range(count)], 0
