@@ -10,11 +10,14 @@ from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
+import nbval.kernel
 import pytest
+from jupyter_client import KernelManager
 from nbval.plugin import IPyNbCell, IPyNbFile
 
 from scripts.outputs import WORDS_VARY, live_source, outline
 from trtlab.course.notebooks import exercise_in
+from trtlab.course.prebuild import kernel_config
 from trtlab.course.workbook import fill_in
 from trtlab.zoo.recordings import recorded_cell
 
@@ -36,7 +39,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure() -> None:
-    """Give the kernels an empty cache by default, and let them import this checkout."""
+    """Give the kernels their own sockets, this checkout and, by default, an empty cache."""
+    nbval.kernel.KernelManager = lambda **options: KernelManager(config=kernel_config(), **options)
     os.environ.setdefault("TRTLAB_CACHE", str(Path(_scratch.name, "cache")))
     paths = [str(_ROOT), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))

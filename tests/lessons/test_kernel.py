@@ -1,9 +1,9 @@
 """The lessons' widgets, worked through a real kernel by the messages that a browser sends."""
 
 import pytest
-from jupyter_client.manager import start_new_kernel
+from jupyter_client import KernelManager
 
-from trtlab.course.prebuild import code_of
+from trtlab.course.prebuild import code_of, kernel_config
 from trtlab.zoo.lesson_needs import available
 
 
@@ -50,7 +50,11 @@ class Kernel:
 
 @pytest.fixture(scope="module")
 def kernel(tmp_path_factory):
-    manager, client = start_new_kernel(cwd=str(tmp_path_factory.mktemp("kernel")))
+    manager = KernelManager(config=kernel_config())
+    manager.start_kernel(cwd=str(tmp_path_factory.mktemp("kernel")))
+    client = manager.client()
+    client.start_channels()
+    client.wait_for_ready(timeout=60)
     yield Kernel(client)
     client.stop_channels()
     manager.shutdown_kernel(now=True)

@@ -1,6 +1,7 @@
 """Lessons in conditions that the main nbval run doesn't cover, and proof that it can fail."""
 
 import shutil
+import sys
 
 import nbformat
 import pytest
@@ -20,6 +21,17 @@ def test_every_cell_survives_being_run_twice(lesson):
     code = code_of(lesson.name, solutions=False)
     notebook = execute(source for source in code for _ in range(2))
     assert notebook.cells[-1].execution_count == 2 * len(code)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems use TCP ports")
+def test_kernels_that_start_together_do_not_compete_for_ports(tmp_path, python):
+    code = (
+        "import ipykernel; assert ipykernel.get_connection_info(unpack=True)['transport'] == 'ipc'"
+    )
+    notebook = execute([code])
+    nbformat.write(notebook, tmp_path / "sockets.ipynb")
+    result = python(*NBVAL, "-p", "scripts.nbval_plugin", cwd=tmp_path)
+    assert result.status == 0 and "1 passed" in result.out, result.out
 
 
 def downloads(lesson):

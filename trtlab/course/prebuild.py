@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import uuid
 from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
@@ -12,6 +13,7 @@ from pathlib import Path
 import nbformat
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
+from traitlets.config import Config
 
 from trtlab.builder.engine_cache import ALL_PUBLIC
 from trtlab.course.notebooks import source_of
@@ -25,6 +27,16 @@ def code_of(lesson: str, solutions: bool) -> list[str]:
     return [source_of(cell) for cell in cells if cell["cell_type"] == "code"]
 
 
+def kernel_config() -> Config:
+    """Return the settings for one new kernel, which may start at the same time as others.
+
+    Jupyter chooses a kernel's TCP ports seconds before the kernel binds them, so two kernels can
+    get the same port. On Linux, sockets with a unique name replace the ports.
+    """
+    sockets = {"transport": "ipc", "ip": f"@trtlab-{uuid.uuid4().hex}"}
+    return Config(KernelManager=sockets if sys.platform == "linux" else {})
+
+
 def execute(code: Iterable[str], **variables: str) -> nbformat.NotebookNode:
     """Run code cells in a new kernel and a temporary folder, and return the executed notebook.
 
@@ -32,7 +44,8 @@ def execute(code: Iterable[str], **variables: str) -> nbformat.NotebookNode:
     """
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in code])
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        client = NotebookClient(notebook, resources={"metadata": {"path": folder}})
+        resources = {"metadata": {"path": folder}}
+        client = NotebookClient(notebook, resources=resources, config=kernel_config())
         client.extra_arguments = ["--log-level=ERROR"]  # or each kernel prints a start-up warning
         return client.execute(env={**os.environ, **variables})
 
