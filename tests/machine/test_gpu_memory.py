@@ -1,5 +1,6 @@
 """A process's GPU memory counts no other process."""
 
+import gc
 import math
 import subprocess
 import sys
@@ -43,6 +44,7 @@ input()
 
 @pytest.mark.needs("gpu")
 def test_it_grows_by_this_process_s_allocation_and_not_by_a_neighbour_s():
+    gc.collect()  # or an earlier test's engine may be freed between the two readings
     before = used_memory_mib()
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with (

@@ -1,5 +1,6 @@
 """The exercises of lesson 05: solutions, test cases, hints and feedback on common mistakes."""
 
+import time
 from collections.abc import Sequence
 from numbers import Real
 from random import Random
@@ -51,21 +52,25 @@ def median_compute_ms(log: str) -> float:
 
 
 def _timing_case(batch: int, runs: int) -> Case:
-    """Return a case that accepts a time within a factor of 10 of the solution's."""
+    """Return a case that accepts a time within a factor of 10 of the true one.
+
+    The true time is measured around the answer's own runs, so a busy GPU slows both equally.
+    """
 
     def observe(answer: Function) -> Any:
         images = load_digits().images[:batch]
-        with gpu_turn(), Runner(digit_plan()) as runner, runner.staged(images):
+        with Runner(digit_plan()) as runner, gpu_turn(), runner.staged(images):
             runner.upload()
             gpu_ms(runner.context, runner.stream, 20)
-            got = answer(
-                watched := Watched(runner.context, "execute_async_v3"), runner.stream, runs
-            )
-            if len(watched.calls) < runs:
-                return f"a time from only {len(watched.calls)} runs"
-            if not isinstance(got, Real):
-                return got
-            ratio = float(got) / gpu_ms(runner.context, runner.stream, runs)
+            watched, began = Watched(runner.context, "execute_async_v3"), time.perf_counter()
+            got = answer(watched, runner.stream, runs)
+            runner.stream.synchronize()
+            total_ms = 1000 * (time.perf_counter() - began)
+        if len(watched.calls) < runs:
+            return f"a time from only {len(watched.calls)} runs"
+        if not isinstance(got, Real):
+            return got
+        ratio = float(got) / (total_ms / len(watched.calls))
         if ratio < 0:
             return "a negative time"
         return (
