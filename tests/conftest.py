@@ -70,6 +70,13 @@ def digits():
 
 
 @pytest.fixture
+def no_engines(monkeypatch):
+    """Check conversions on the CPU only. On TensorRT 8.6, their engines can take minutes."""
+    for module in ("report", "pipeline"):
+        monkeypatch.setattr(f"trtlab.tune.{module}.why_unmet", lambda _: "Not in this test.")
+
+
+@pytest.fixture
 def saved(tmp_path):
     def save(model, name="model.onnx"):
         onnx.save(model, tmp_path / name)

@@ -335,7 +335,7 @@ for kept in (["conv3"], ["conv3", "relu3"], ["conv3", "relu3", "conv4"]):
 # FP16, and that cast overflows.
 #
 # `trtlab.to_fp16` finds these nodes itself, and checks the result. It stores the reason for each
-# one in the graph.
+# one in the graph. On a GPU, the check builds an engine, so the first run can take a few minutes.
 
 # %% tags=["nbval-check-output"]
 cured = trtlab.to_fp16(large, samples=trtlab.load_digits("calibration").images)

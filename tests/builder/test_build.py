@@ -160,7 +160,8 @@ def test_a_profile_that_the_model_cannot_run_is_refused(text_model):
     body = "{ a = Conv(x, w) b = Reshape(a, to) y = MatMul(b, v) }"
     weights = {"w": np.ones((2, 3, 1, 1), "f"), "to": np.int64([1, 32]), "v": np.ones((32, 5), "f")}
     model = text_model("(float[N,3,4,4] x) => (float[N,5] y)" + body, **weights)
-    how = {"profiles": [{"x": ((1, 3, 4, 4), (1, 3, 4, 4), (8, 3, 4, 4))}], "cache": False}
+    profile = {"x": ((1, 3, 4, 4), (1, 3, 4, 4), (8, 3, 4, 4))}
+    how = {"profiles": [profile], "settings": QUICK, "cache": False}
     with pytest.raises(ShapeError, match=r"Reshape(.|\n)*free_batch"):
         trtlab.build(model, **how)
     assert trtlab.build(trtlab.free_batch(model), **how).origin.profiles[0]["x"].max[0] == 8

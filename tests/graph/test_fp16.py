@@ -250,7 +250,7 @@ def test_an_engine_keeps_what_the_graph_keeps(text_model, normed):
 
 
 @pytest.mark.needs("gpu", "int8")
-def test_an_int8_layer_whose_result_overflows_fp16_writes_fp32(text_model):
+def test_an_int8_layer_whose_result_overflows_fp16_writes_fp32(text_model, no_engines):
     body = "{ h = MatMul(x, w) a = Abs(h) s = Sqrt(a) y = Neg(s) }"
     model = text_model("(float[N,64] x) => (float[N,64] y)" + body, w=normal(64, 64, scale=300))
     x = normal(32, 64, scale=100)

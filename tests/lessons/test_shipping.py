@@ -242,7 +242,7 @@ def test_a_deployments_chart_names_its_own_limit():
     assert "maxRange" in a and "65,504" not in a
 
 
-def test_each_deployment_is_broken_and_its_own_cure_mends_it(digits):
+def test_each_deployment_is_broken_and_its_own_cure_mends_it(digits, no_engines):
     def right(graph, images):
         logits = trtlab.Reference(graph)(images)["logits"]
         return (np.isfinite(logits).all(1) & (logits.argmax(1) == digits.labels[:50])).sum()
