@@ -6,8 +6,15 @@ from scripts.gpu_workers import workers
 
 
 @pytest.mark.parametrize(
-    ("cores", "free_gib", "count"),
-    [(2, 78, 1), (8, 78, 4), (16, 14.5, 2), (64, 139, 8), (1, 0.5, 1)],
+    ("cores", "gpu_gib", "host_gib", "count"),
+    [
+        (2, 78, 120, 1),
+        (8, 78, 120, 4),
+        (16, 14.5, 120, 2),
+        (16, 78, 30.5, 3),
+        (64, 139, 500, 8),
+        (1, 0.5, 2, 1),
+    ],
 )
-def test_the_scarcer_of_cores_and_gpu_memory_sets_the_count(cores, free_gib, count):
-    assert workers(cores, free_gib) == count
+def test_the_scarcest_of_cores_and_memories_sets_the_count(cores, gpu_gib, host_gib, count):
+    assert workers(cores, gpu_gib, host_gib) == count

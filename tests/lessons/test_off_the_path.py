@@ -67,6 +67,7 @@ def test_lesson_13_has_no_report_once_a_study_fails(tmp_path):
     onnx.save(squared_relu(), old := tmp_path / "old.onnx")
     first, _, bring, budget, study, _, _, write, *_ = with_own_model(old)
     failing = f"try:\n    exec({study!r})\nexcept trtlab.TrtlabError:\n    pass"
+    no_tensorrt = {"TRTLAB_TENSORRT": "none", "TRTLAB_REQUIRE": ""}  # a builder is slow to load
     for change in (["shapes = {'y': (1,)}", failing], [bring]):
         with pytest.raises(CellExecutionError, match="This model has no report yet"):
-            execute([first, bring, budget, study, *change, write])
+            execute([first, bring, budget, study, *change, write], **no_tensorrt)

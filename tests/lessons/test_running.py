@@ -116,7 +116,8 @@ def test_a_planted_fault_turns_nbval_red(root, tmp_path, python, fault):
     text = (tmp_path / file).read_text(encoding="utf-8")
     assert text.count(right) == 1
     (tmp_path / file).write_text(text.replace(right, wrong), encoding="utf-8")
-    result = python(*NBVAL, f"notebooks/{lesson}.ipynb", cwd=tmp_path)
+    edition = {} if fault in NEEDS else {"TRTLAB_TENSORRT": "none"}  # a builder is slow to load
+    result = python(*NBVAL, f"notebooks/{lesson}.ipynb", cwd=tmp_path, **edition)
     assert result.status == 1 and symptom in result.out, result.out
 
 
