@@ -335,10 +335,12 @@ for kept in (["conv3"], ["conv3", "relu3"], ["conv3", "relu3", "conv4"]):
 # FP16, and that cast overflows.
 #
 # `trtlab.to_fp16` finds these nodes itself, and checks the result. It stores the reason for each
-# one in the graph. On a GPU, the check builds an engine, so the first run can take a few minutes.
+# one in the graph. On a GPU, the check builds an engine, so give it the settings that you will
+# build with.
 
 # %% tags=["nbval-check-output"]
-cured = trtlab.to_fp16(large, samples=trtlab.load_digits("calibration").images)
+quick = trtlab.Settings(optimization_level=1)
+cured = trtlab.to_fp16(large, samples=trtlab.load_digits("calibration").images, settings=quick)
 for node, reason in kept_in_fp32(cured).items():
     print(f"{node}: {reason}")
 

@@ -190,7 +190,18 @@ def test_an_overflow_that_the_outputs_hide_is_found_in_any_sample(text_model, la
     model = text_model(ROW + "{ a = Relu(x) square = Mul(a, a) t = Tanh(square) y = Neg(t) }")
     x = np.random.default_rng(0).uniform(0, 1, (200, 8)).astype(F)
     x[large] = 300
-    assert set(kept_in_fp32(trtlab.to_fp16(model, samples=x))) == {"square", "t"}
+    assert set(kept_in_fp32(trtlab.to_fp16(model, samples=x, settings=QUICK))) == {"square", "t"}
+
+
+@pytest.mark.parametrize("settings", [None, trtlab.Settings(optimization_level=2, tf32=False)])
+def test_the_check_asks_for_an_engine_with_the_given_settings(text_model, monkeypatch, settings):
+    asked = []
+    monkeypatch.setattr("trtlab.tune.pipeline.why_unmet", lambda _: None)
+    monkeypatch.setattr(
+        "trtlab.tune.pipeline.build", lambda _, **how: asked.append(how["settings"])
+    )
+    trtlab.to_fp16(text_model(ISLAND), samples=np.ones((200, 8), F), settings=settings)
+    assert set(asked) == {settings or trtlab.Settings()}
 
 
 @pytest.mark.parametrize("length", [2, 60])
@@ -199,7 +210,7 @@ def test_samples_find_a_cancellation_and_nothing_else(text_model, length):
     body = f"{{ t0 = Neg(x) {chain} up = Add(t{length}, big) down = Sub(up, big) y = Neg(down) }}"
     model, x = text_model(ROW + body, big=F(4000)), normal(16, 8)
     assert error(blunt_fp16(model), model, x) > 0.1
-    half = trtlab.to_fp16(model, samples=x)
+    half = trtlab.to_fp16(model, samples=x, settings=QUICK)
     assert set(kept_in_fp32(half)) == {"up", "down"}
     assert error(half, model, x) < 0.001
 
@@ -250,12 +261,12 @@ def test_an_engine_keeps_what_the_graph_keeps(text_model, normed):
 
 
 @pytest.mark.needs("gpu", "int8")
-def test_an_int8_layer_whose_result_overflows_fp16_writes_fp32(text_model, no_engines):
+def test_an_int8_layer_whose_result_overflows_fp16_writes_fp32(text_model):
     body = "{ h = MatMul(x, w) a = Abs(h) s = Sqrt(a) y = Neg(s) }"
     model = text_model("(float[N,64] x) => (float[N,64] y)" + body, w=normal(64, 64, scale=300))
     x = normal(32, 64, scale=100)
     qdq = trtlab.to_qdq(model, trtlab.calibrate(model, x, "minmax").ranges)
-    both = trtlab.to_fp16(qdq, samples=x)
+    both = trtlab.to_fp16(qdq, samples=x, settings=QUICK)
     assert trtlab.describe(both).precision == "fp16+int8"
     with trtlab.Runner(trtlab.build(both, {"x": x.shape}, settings=QUICK)) as runner:
         assert relative_error(runner(x)["y"], trtlab.Reference(qdq)(x)["y"]) < 0.01
