@@ -34,16 +34,16 @@ def to_fp16(
     fails its check. Warns if no node was converted, or if there are too few samples to be sure.
     """
     model = load_model(source)
-    pipeline = Pipeline(model, keep_float=keep_float)
+    profiles, given = [], None
     if samples is not None:
         specs = model_inputs(model)
         fitted, size = fit_samples(samples, specs), fixed_batch(specs) or 16
         profiles = [exact_profile({n: (size, *x.sample_shape) for n, x in fitted.items()})]
-        given, how = SampleSet(model, fitted, None, profiles), settings or Settings()
-        pipeline = Pipeline(
-            model, profiles, given, keep_float=keep_float, settings=how, must_build=False
-        )
-    row = pipeline.fp16()
+        given = SampleSet(model, fitted, None, profiles)
+    settings = settings or Settings()
+    row = Pipeline(
+        model, profiles, given, keep_float=keep_float, settings=settings, must_build=False
+    ).fp16()
     if row.verdict.missed or row.graph is None:
         raise ModelError(f"The model can't be converted to FP16. {row.summary}")
     for note in row.notes + ([row.summary] if row.verdict.needed else []):
