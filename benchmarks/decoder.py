@@ -3,8 +3,8 @@
 python -m benchmarks.decoder
 
 It runs the lesson's own cells, and needs PyTorch and transformers. It fails if a greedy token
-differs from FP32's except at a near tie, if the engine makes under 1.5 times the tokens a second of
-torch.compile, or if the lesson's loop takes over 20% longer than the engine alone.
+differs from FP32's except at a near tie, if the engine makes under 1.5 times the tokens per second
+of torch.compile, or if the lesson's loop takes over 20% longer than the engine alone.
 """
 
 import re
@@ -168,7 +168,7 @@ def main() -> int:
         rounds = [{name: route() for name, route in routes.items()} for _ in range(ROUNDS)]
     ms = {name: statistics.median(times[name] for times in rounds) for name in routes}
     for name, value in ms.items():
-        print(f"{name}: {value:.3f} ms a token, {1000 / value:,.0f} tokens a second")
+        print(f"{name}: {value:.3f} ms per token, {1000 / value:,.0f} tokens per second")
     speedup, overhead = ms["torch.compile"] / ms["engine"], ms["loop, sampling"] / ms["engine"]
     print(f"The engine is {speedup:.2f}x as fast. The loop with sampling adds {overhead - 1:.0%}.")
     return int(not right or speedup < TARGET_SPEEDUP or overhead > TARGET_OVERHEAD)

@@ -30,7 +30,7 @@ def lessons_own() -> tuple[Any, Any]:
 
 
 def lane_rates(engine: Any, frames: list[np.ndarray]) -> dict[int, float]:
-    """The median frames a second for each number of lanes, whose answers are checked."""
+    """The median frames per second for each number of lanes, whose answers are checked."""
     new_lane, deal = lessons_own()
     lanes = [new_lane(engine) for _ in frames]
     for lane, frame in zip(lanes, frames, strict=True):
@@ -54,9 +54,9 @@ def main() -> int:
     print(", ".join(f"{s} {timing.summary(s).median:.3f} ms" for s in ("h2d", "compute", "d2h")))
     # One lane waits for Python between frames, and `bench` doesn't. The faster is the one to beat.
     one_stream = max(timing.throughput_qps, rates[1])
-    print(f"one stream, kept full: {timing.throughput_qps:,.0f} frames a second")
+    print(f"one stream, kept full: {timing.throughput_qps:,.0f} frames per second")
     for lanes, rate in rates.items():
-        print(f"lanes: {lanes}: {rate:,.0f} frames a second, {rate / one_stream:.2f} times")
+        print(f"lanes: {lanes}: {rate:,.0f} frames per second, {rate / one_stream:.2f} times")
     return int(rates[3] < TARGET * one_stream)
 
 

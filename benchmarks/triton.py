@@ -59,7 +59,7 @@ def main() -> int:
     print(f"{alone.source}; {CLIENTS} clients")
     for name, load in (("one at a time", alone), ("dynamic batcher", batched)):
         print(
-            f"{name}: {load.requests_per_s:,.0f} requests a second, p99 {load.p99_ms:.1f} ms, "
+            f"{name}: {load.requests_per_s:,.0f} requests per second, p99 {load.p99_ms:.1f} ms, "
             f"mean batch {load.mean_batch:.1f}"
         )
     print(f"{(gain := batched.requests_per_s / alone.requests_per_s):.2f} times the throughput")

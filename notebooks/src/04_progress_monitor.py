@@ -121,8 +121,8 @@ charts.timeline("The phases of one build", sorted(spans, key=lambda s: s[1]), "m
 # ## Progress bars
 #
 # `trtlab.build` does that for you. It runs the builder on another thread, and calls your function
-# `watch` ten times a second. To make the build long enough to watch, we ask for one engine that is
-# optimized for many batch sizes, each in its own **optimization profile**. (Lesson 06 explains
+# `watch` ten times per second. To make the build long enough to watch, we ask for one engine that
+# is optimized for many batch sizes, each in its own **optimization profile**. (Lesson 06 explains
 # them.)
 
 

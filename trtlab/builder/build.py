@@ -44,7 +44,7 @@ def build(
     A model with dynamic inputs needs `shapes`, one for each input, or `profiles`, each of which
     gives (min, opt, max) for each input. A name may contain `*`, to match several inputs. For a
     shape input, give its values in place of a shape. With `cache`, a plan that was built before is
-    read from disk. `watch` is given the build's Progress ten times a second.
+    read from disk. `watch` is given the build's Progress ten times per second.
 
     Raises ShapeError for shapes that don't fit, ModelError if the parser refuses the model,
     BuildError if the builder fails, and UnavailableError if this TensorRT can't build it.

@@ -8,7 +8,7 @@ from trtlab.builder.progress import Progress
 from trtlab.machine.editions import edition
 
 Watcher = Callable[[Progress], None]
-"""A function that is given a build's progress ten times a second, on the waiting thread."""
+"""A function that is given a build's progress ten times per second, on the waiting thread."""
 
 
 class BuildThread:
