@@ -214,7 +214,7 @@ figures.token_times(times, reference.source)
 # %%needs smollm
 question = "Write a short poem about a lighthouse."
 reply = chat.stream(generate(on_cpu, chat.prompt(question), most=60, temperature=0.7))
-print(f"\n{np.median(reply.times_ms):.0f} ms a token, on {reference.source}")
+print(f"\n{np.median(reply.times_ms):.0f} ms per token, on {reference.source}")
 
 # %% [markdown]
 # ## Break it: the wrong position
@@ -319,7 +319,7 @@ figures.memory_panel()
 # %% tags=["nbval-check-output"]
 element = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.FLOAT16)
 ROW_BYTES = 30 * 2 * 3 * 64 * element.itemsize  # blocks, key and value, heads, width
-print(f"{ROW_BYTES:,} bytes a token, and {SLOTS * ROW_BYTES / 1e6:.1f} MB for {SLOTS} slots")
+print(f"{ROW_BYTES:,} bytes per token, and {SLOTS * ROW_BYTES / 1e6:.1f} MB for {SLOTS} slots")
 
 
 # %%
@@ -507,7 +507,7 @@ Table(["prompt", "same token as FP32", "largest error in a logit"], rows)
 question = "Explain in three sentences what a GPU is."
 with gpu_turn():
     reply = chat.stream(generate(with_graph, chat.prompt(question), most=150, temperature=0.7))
-print(f"\n{1000 / np.median(reply.times_ms):,.0f} tokens a second, with sampling")
+print(f"\n{1000 / np.median(reply.times_ms):,.0f} tokens per second, with sampling")
 
 # %% [markdown]
 # ## When to use TensorRT-LLM or vLLM

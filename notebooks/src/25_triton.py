@@ -381,7 +381,7 @@ for delay_us in track([None, 0, 500, 2000, 8000], "Server"):  # this takes about
 stop_triton()
 
 rates = {load.delay_ms: load.requests_per_s for load in loads if load.clients == 32}
-print(f"32 clients, no batcher: {rates[None]:,.0f} requests a second")
+print(f"32 clients, no batcher: {rates[None]:,.0f} requests per second")
 print(f"32 clients, a delay of 0: {rates[0]:,.0f}, or {rates[0] / rates[None]:.1f} times as many")
 figures.against_delay(loads)
 

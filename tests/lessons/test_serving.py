@@ -180,8 +180,8 @@ def test_the_widget_keeps_a_learners_own_run_apart():
     own = [replace(x, requests_per_s=7) for x in figures.recorded_loads() if x.clients == 1]
     panel = figures.load_panel(own)
     mine, recorded = (run for _, run in panel.controls["run"].options)
-    assert ". 7 requests a second" in panel.draw(clients=1, delay="0 ms", run=mine).alt
-    assert ". 7 requests a second" not in panel.draw(clients=1, delay="0 ms", run=recorded).alt
+    assert ". 7 requests per second" in panel.draw(clients=1, delay="0 ms", run=mine).alt
+    assert ". 7 requests per second" not in panel.draw(clients=1, delay="0 ms", run=recorded).alt
     assert isinstance(panel.draw(clients=32, delay="0 ms", run=mine), Note)
 
 

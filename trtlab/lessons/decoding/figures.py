@@ -100,14 +100,14 @@ def memory_panel() -> Panel:
         weights, caches = memory_gb(model, precision, context, users)
         total = weights + caches
         verdict = (
-            f"A T4 needs at least {number(1000 * total / _T4_GB_PER_S)} ms a step to read it."
+            f"A T4 needs at least {number(1000 * total / _T4_GB_PER_S)} ms per step to read it."
             if total < _T4_GB
             else f"That doesn't fit in a T4's {_T4_GB} GB."
         )
         title = f"{number(total)} GB in {precision.upper()}. {verdict}"
         cache = "1 KV cache" if users == 1 else f"{users} KV caches"
         alt = f"{model}: weights {number(weights)} GB, {cache} {number(caches)} GB. {title}"
-        source = f"Calculated, not measured. A T4 reads {_T4_GB_PER_S} GB a second."
+        source = f"Calculated, not measured. A T4 reads {_T4_GB_PER_S} GB per second."
         with drawing(alt, 2.1, source, fit=False) as (figure, picture):
             figure.subplots_adjust(left=0.17)
             axes = figure.subplots()

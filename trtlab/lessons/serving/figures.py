@@ -53,7 +53,7 @@ def against_delay(loads: Sequence[Load]) -> Picture:
     delays = list(dict.fromkeys(load.delay_ms for load in loads))
     panels = {
         "mean_batch": ("Batch size", "mean rows in a batch"),
-        "requests_per_s": ("Throughput", "requests a second"),
+        "requests_per_s": ("Throughput", "requests per second"),
         "p99_ms": ("p99 latency", "ms (log scale)"),
     }
     alt = "Mean batch size, throughput and p99 latency against the queue delay, by clients."
@@ -82,7 +82,7 @@ def against_delay(loads: Sequence[Load]) -> Picture:
 def _one_load(load: Load, baseline: Load, source: str) -> Picture:
     """Draw a load test's batch sizes, and where its time went, beside the test with no batcher."""
     gain = load.requests_per_s / baseline.requests_per_s
-    summary = f"{number(load.requests_per_s)} requests a second"
+    summary = f"{number(load.requests_per_s)} requests per second"
     summary += "" if load is baseline else f", {gain:.1f} times as many as with no batcher"
     summary += f". p99: {number(load.p99_ms)} ms"
     setting = f"{_clients_text(load.clients)}, {_delay_text(load.delay_ms)}"
