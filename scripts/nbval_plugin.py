@@ -38,12 +38,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
 
 
-def pytest_configure() -> None:
+def pytest_configure(config: pytest.Config) -> None:
     """Give the kernels their own sockets, this checkout and, by default, an empty cache."""
     nbval.kernel.KernelManager = lambda **options: KernelManager(config=kernel_config(), **options)
     os.environ.setdefault("TRTLAB_CACHE", str(Path(_scratch.name, "cache")))
     paths = [str(_ROOT), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    if config.getoption("save_run"):  # a download's bar would be published as a line that says 0%
+        os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
 
 
 def pytest_unconfigure() -> None:

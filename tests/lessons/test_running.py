@@ -60,10 +60,12 @@ def test_only_the_documented_lessons_download():
         pytest.param("25_triton", marks=pytest.mark.needs("triton")),
     ],
 )
-def test_the_cells_of_a_downloaded_model_run_live(root, python, name):
+def test_the_cells_of_a_downloaded_model_run_live(root, python, tmp_path, name):
     path = f"notebooks/{name}.ipynb"
-    result = python(*NBVAL, path, cwd=root, TRTLAB_REQUIRE=",".join(MODELS))
+    save = f"--save-run={tmp_path}"
+    result = python(*NBVAL, path, save, cwd=root, TRTLAB_REQUIRE=",".join(MODELS))
     assert result.status == 0, result.out
+    assert "?B/s" not in (tmp_path / f"{name}.json").read_text(), "a download's bar was saved"
 
 
 FAULTS = {
