@@ -65,7 +65,9 @@ def test_the_cells_of_a_downloaded_model_run_live(root, python, tmp_path, name):
     save = f"--save-run={tmp_path}"
     result = python(*NBVAL, path, save, cwd=root, TRTLAB_REQUIRE=",".join(MODELS))
     assert result.status == 0, result.out
-    assert "?B/s" not in (tmp_path / f"{name}.json").read_text(), "a download's bar was saved"
+    outputs = (tmp_path / f"{name}.json").read_text()
+    assert '"Not run.' not in outputs, "a cell has no recording"  # --save-run allows that
+    assert "?B/s" not in outputs, "a download's bar was saved"
 
 
 FAULTS = {
